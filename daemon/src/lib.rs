@@ -1,0 +1,1 @@
+//! What every server process shares: config files, logs, probes and stop signals.

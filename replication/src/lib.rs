@@ -1,0 +1,1 @@
+//! Who leads, what is committed and how a replica catches up, without I/O.

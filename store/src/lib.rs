@@ -1,0 +1,1 @@
+//! The commit log, its consume queues, recovery and retention.

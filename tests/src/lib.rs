@@ -1,0 +1,1 @@
+//! Official clients against real processes, and the operator on real Kubernetes.
