@@ -1,1 +1,9 @@
 //! What every server process shares: config files, logs, probes and stop signals.
+
+pub mod config;
+pub mod logging;
+mod probes;
+mod stop;
+
+pub use probes::Probes;
+pub use stop::stop_on_signal;
