@@ -1,6 +1,23 @@
 //! RocketMQ's remoting protocol: frames, headers, bodies, message records and a small client.
 
+pub mod body;
+mod client;
+pub mod code;
+pub mod fastjson;
+mod frame;
+mod header;
+mod kv_config;
+pub mod name;
+mod perm;
 mod position;
 pub mod record;
 
+pub use client::{Client, ClientError};
+pub use frame::{
+    Codec, Command, FieldError, FieldValue, Fields, Frame, FrameError, FrameWriter, FromField, Language, MAX_FRAME_LEN,
+    VERSION, frame_len, next_frame,
+};
+pub use header::{PullHeader, SendHeader};
+pub use kv_config::{KvConfig, KvError};
+pub use perm::Perm;
 pub use position::{Epoch, EpochStart, LogOffset, QueueOffset, RunId, VolumeId};

@@ -1,0 +1,84 @@
+//! Consumer groups and their offsets as a broker keeps them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::DataVersion;
+
+/// The body of UPDATE_AND_CREATE_SUBSCRIPTIONGROUP, and the answer to GET_SUBSCRIPTIONGROUP_CONFIG.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SubscriptionGroupConfig {
+    pub group_name: String,
+    pub consume_enable: bool,
+    pub consume_from_min_enable: bool,
+    pub consume_broadcast_enable: bool,
+    pub consume_message_orderly: bool,
+    pub retry_queue_nums: u32,
+    pub retry_max_times: i32,
+    pub broker_id: i64,
+    pub which_broker_when_consume_slowly: i64,
+    pub notify_consumer_ids_changed_enable: bool,
+    /// Everything else, such as the retry policy, kept as it came.
+    #[serde(flatten)]
+    pub other: BTreeMap<String, serde_json::Value>,
+}
+
+impl SubscriptionGroupConfig {
+    /// A group with Apache's defaults.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            group_name: name.into(),
+            consume_enable: true,
+            consume_from_min_enable: true,
+            consume_broadcast_enable: true,
+            consume_message_orderly: false,
+            retry_queue_nums: 1,
+            retry_max_times: 16,
+            broker_id: 0,
+            which_broker_when_consume_slowly: 1,
+            notify_consumer_ids_changed_enable: true,
+            other: BTreeMap::new(),
+        }
+    }
+}
+
+impl Default for SubscriptionGroupConfig {
+    fn default() -> Self {
+        Self::new("")
+    }
+}
+
+/// `subscriptionGroup.json`, and the answer to GET_ALL_SUBSCRIPTIONGROUP_CONFIG.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SubscriptionGroupTable {
+    #[serde(default)]
+    pub data_version: DataVersion,
+    /// By group and topic, the permission bits taken away.
+    #[serde(default)]
+    pub forbidden_table: BTreeMap<String, BTreeMap<String, i32>>,
+    pub subscription_group_table: BTreeMap<String, SubscriptionGroupConfig>,
+}
+
+/// `consumerOffset.json`, and the answer to GET_ALL_CONSUMER_OFFSET.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ConsumerOffsetTable {
+    #[serde(default)]
+    pub data_version: DataVersion,
+    /// By [`Self::key`] and queue id. Apache's files may hold -1.
+    pub offset_table: BTreeMap<String, BTreeMap<u32, i64>>,
+}
+
+impl ConsumerOffsetTable {
+    pub fn key(topic: &str, group: &str) -> String {
+        format!("{topic}@{group}")
+    }
+
+    /// The topic and the group.
+    pub fn split_key(key: &str) -> Option<(&str, &str)> {
+        key.split_once('@')
+    }
+}

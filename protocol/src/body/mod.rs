@@ -1,0 +1,22 @@
+//! JSON bodies of requests and responses, and Apache's config files.
+//!
+//! Read them with [`fastjson::from_slice`](crate::fastjson::from_slice) and write them with
+//! [`fastjson::to_vec`](crate::fastjson::to_vec), unless the type has an `encode` of its own.
+
+mod consumer;
+mod group;
+mod lenient;
+mod registration;
+mod route;
+mod status;
+mod topic;
+
+pub use consumer::{
+    CheckClientRequest, ConsumeFromWhere, ConsumeType, ConsumerData, ConsumerIdList, Heartbeat, LockRequest,
+    LockResponse, MessageModel, MessageQueue, ProducerData, SubscriptionData,
+};
+pub use group::{ConsumerOffsetTable, SubscriptionGroupConfig, SubscriptionGroupTable};
+pub use registration::{BrokerIdentity, Registration, RegistrationError, Term};
+pub use route::{BrokerData, ClusterInfo, MASTER_ID, MemberGroupResponse, QueueData, Route, TopicList};
+pub use status::{HaClientInfo, HaConnectionInfo, HaRuntimeInfo, KvTable, TopicOffset, TopicStats};
+pub use topic::{DataVersion, TopicConfig, TopicConfigTable, TopicFilterType};
