@@ -1,1 +1,3 @@
 //! A RocketMQ broker.
+
+pub mod config;
