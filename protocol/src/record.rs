@@ -1,1 +1,344 @@
-//! Message records.
+//! Message records as a pull returns them, and the bodies of batch sends.
+//!
+//! The store keeps messages in this layout, so serving a pull needs no re-encoding.
+
+use std::net::SocketAddrV4;
+
+use bytes::{Buf, BufMut, TryGetError};
+
+use crate::{LogOffset, QueueOffset};
+
+/// One-byte topic length. Every client reads it.
+const MAGIC_V1: u32 = 0xDAA3_20A7;
+/// Two-byte topic length. Only Java 5 reads it, so it is used only when the topic needs it.
+const MAGIC_V2: u32 = 0xDAA3_20AB;
+const MAX_V1_TOPIC_BYTES: usize = i8::MAX as usize;
+/// A version 1 record with IPv4 hosts, less its body, topic and properties.
+const FIXED_BYTES: usize = 91;
+pub const MAX_PROPERTIES_BYTES: usize = i16::MAX as usize;
+
+const NAME_END: u8 = 1;
+const VALUE_END: u8 = 2;
+
+/// Bits of a message's `sysFlag`.
+pub mod sys_flag {
+    pub const COMPRESSED: i32 = 0x1;
+    pub const TRANSACTION_MASK: i32 = 0xC;
+    pub const BORN_HOST_V6: i32 = 0x10;
+    pub const STORE_HOST_V6: i32 = 0x20;
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RecordError {
+    #[error("it ends in the middle of a field")]
+    Truncated,
+    #[error("it declares {declared} bytes but holds {actual}")]
+    WrongSize { declared: usize, actual: usize },
+    #[error("its magic number {0:#010x} is unknown")]
+    UnknownMagic(u32),
+    #[error("its topic is not UTF-8")]
+    TopicNotText,
+}
+
+impl From<TryGetError> for RecordError {
+    fn from(_: TryGetError) -> Self {
+        Self::Truncated
+    }
+}
+
+/// A message that has no place in the log yet.
+#[derive(Clone, Copy, Debug)]
+pub struct NewMessage<'a> {
+    pub topic: &'a str,
+    pub queue_id: u32,
+    pub flag: i32,
+    pub sys_flag: i32,
+    pub born_ms: i64,
+    /// Hosts are always IPv4, because the C++ client misreads a record with any other.
+    pub born_host: SocketAddrV4,
+    pub store_host: SocketAddrV4,
+    pub reconsume_times: i32,
+    pub body: &'a [u8],
+    pub properties: &'a [u8],
+    /// Encoded pairs that the broker adds after the producer's.
+    pub added_properties: &'a [u8],
+}
+
+/// Where and when the store puts a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Placement {
+    pub queue_offset: QueueOffset,
+    pub log_offset: LogOffset,
+    pub stored_ms: i64,
+}
+
+impl NewMessage<'_> {
+    /// The caller must keep this within [`MAX_PROPERTIES_BYTES`].
+    pub fn properties_len(&self) -> usize {
+        self.properties.len() + usize::from(self.needs_separator()) + self.added_properties.len()
+    }
+
+    pub fn encoded_len(&self) -> usize {
+        FIXED_BYTES + usize::from(self.has_long_topic()) + self.body.len() + self.topic.len() + self.properties_len()
+    }
+
+    pub fn encode(&self, placement: Placement, out: &mut Vec<u8>) {
+        let size = self.encoded_len();
+        out.reserve(size);
+        out.put_u32(size as u32);
+        out.put_u32(if self.has_long_topic() { MAGIC_V2 } else { MAGIC_V1 });
+        out.put_u32(crc32fast::hash(self.body) & 0x7FFF_FFFF);
+        out.put_u32(self.queue_id);
+        out.put_i32(self.flag);
+        out.put_u64(placement.queue_offset.0);
+        out.put_u64(placement.log_offset.0);
+        out.put_i32(self.sys_flag & !(sys_flag::BORN_HOST_V6 | sys_flag::STORE_HOST_V6));
+        out.put_i64(self.born_ms);
+        out.put_slice(&host_bytes(self.born_host));
+        out.put_i64(placement.stored_ms);
+        out.put_slice(&host_bytes(self.store_host));
+        out.put_i32(self.reconsume_times);
+        out.put_u64(0); // preparedTransactionOffset
+        out.put_u32(self.body.len() as u32);
+        out.put_slice(self.body);
+        if self.has_long_topic() {
+            out.put_u16(self.topic.len() as u16);
+        } else {
+            out.put_u8(self.topic.len() as u8);
+        }
+        out.put_slice(self.topic.as_bytes());
+        out.put_u16(self.properties_len() as u16);
+        out.put_slice(self.properties);
+        if self.needs_separator() {
+            out.put_u8(VALUE_END);
+        }
+        out.put_slice(self.added_properties);
+    }
+
+    fn has_long_topic(&self) -> bool {
+        self.topic.len() > MAX_V1_TOPIC_BYTES
+    }
+
+    fn needs_separator(&self) -> bool {
+        !self.added_properties.is_empty() && self.properties.last().is_some_and(|&last| last != VALUE_END)
+    }
+}
+
+/// A stored message, borrowed from its bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record<'a> {
+    pub topic: &'a str,
+    pub queue_id: u32,
+    pub placement: Placement,
+    pub flag: i32,
+    pub sys_flag: i32,
+    pub born_ms: i64,
+    pub reconsume_times: i32,
+    pub body: &'a [u8],
+    pub properties: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    /// Reads the record at the front of `bytes`, and moves `bytes` past it.
+    pub fn read(bytes: &mut &'a [u8]) -> Result<Self, RecordError> {
+        read_sized(bytes, |rest| {
+            let magic = rest.try_get_u32()?;
+            if magic != MAGIC_V1 && magic != MAGIC_V2 {
+                return Err(RecordError::UnknownMagic(magic));
+            }
+            let _body_crc = rest.try_get_u32()?;
+            let queue_id = rest.try_get_u32()?;
+            let flag = rest.try_get_i32()?;
+            let queue_offset = QueueOffset(rest.try_get_u64()?);
+            let log_offset = LogOffset(rest.try_get_u64()?);
+            let sys_flag = rest.try_get_i32()?;
+            let host_len = |v6_bit: i32| if sys_flag & v6_bit == 0 { 8 } else { 20 };
+            let born_ms = rest.try_get_i64()?;
+            take(rest, host_len(sys_flag::BORN_HOST_V6))?;
+            let stored_ms = rest.try_get_i64()?;
+            take(rest, host_len(sys_flag::STORE_HOST_V6))?;
+            let reconsume_times = rest.try_get_i32()?;
+            let _prepared_transaction_offset = rest.try_get_u64()?;
+            let body = take_prefixed(rest, 4)?;
+            let topic = take_prefixed(rest, if magic == MAGIC_V1 { 1 } else { 2 })?;
+            let topic = str::from_utf8(topic).map_err(|_| RecordError::TopicNotText)?;
+            let properties = take_prefixed(rest, 2)?;
+            let placement = Placement { queue_offset, log_offset, stored_ms };
+            Ok(Self { topic, queue_id, placement, flag, sys_flag, born_ms, reconsume_times, body, properties })
+        })
+    }
+
+    /// Reads a whole pull body.
+    pub fn read_all(bytes: &'a [u8]) -> Result<Vec<Self>, RecordError> {
+        read_until_empty(bytes, Self::read)
+    }
+}
+
+/// One message in the body of a batch send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BatchItem<'a> {
+    pub flag: i32,
+    pub body: &'a [u8],
+    pub properties: &'a [u8],
+}
+
+impl<'a> BatchItem<'a> {
+    pub fn read_all(body: &'a [u8]) -> Result<Vec<Self>, RecordError> {
+        read_until_empty(body, |bytes| {
+            read_sized(bytes, |rest| {
+                take(rest, 8)?; // a magic number and a checksum, which clients leave at 0
+                Ok(Self {
+                    flag: rest.try_get_i32()?,
+                    body: take_prefixed(rest, 4)?,
+                    properties: take_prefixed(rest, 2)?,
+                })
+            })
+        })
+    }
+}
+
+/// The name and value of each property. The last separator may be missing.
+pub fn properties(encoded: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let mut start = 0;
+    memchr::memchr_iter(VALUE_END, encoded).chain([encoded.len()]).filter_map(move |end| {
+        let pair = &encoded[start..end];
+        start = encoded.len().min(end + 1);
+        let name_end = pair.iter().position(|&byte| byte == NAME_END)?;
+        Some((&pair[..name_end], &pair[name_end + 1..]))
+    })
+}
+
+pub fn property<'a>(encoded: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    properties(encoded).find(|(found, _)| *found == name.as_bytes()).map(|(_, value)| value)
+}
+
+pub fn encode_property(name: &str, value: &str) -> Vec<u8> {
+    [name.as_bytes(), &[NAME_END], value.as_bytes(), &[VALUE_END]].concat()
+}
+
+/// Appends the id by which clients name a stored message: its broker and log offset, in hex.
+pub fn push_offset_id(out: &mut String, store_host: SocketAddrV4, offset: LogOffset) {
+    const DIGITS: &[u8; 16] = b"0123456789ABCDEF";
+    for byte in host_bytes(store_host).into_iter().chain(offset.0.to_be_bytes()) {
+        out.push(char::from(DIGITS[usize::from(byte >> 4)]));
+        out.push(char::from(DIGITS[usize::from(byte & 0xF)]));
+    }
+}
+
+fn host_bytes(host: SocketAddrV4) -> [u8; 8] {
+    (u64::from(host.ip().to_bits()) << 32 | u64::from(host.port())).to_be_bytes()
+}
+
+fn take<'a>(bytes: &mut &'a [u8], len: usize) -> Result<&'a [u8], RecordError> {
+    bytes.split_off(..len).ok_or(RecordError::Truncated)
+}
+
+fn take_prefixed<'a>(bytes: &mut &'a [u8], prefix_len: usize) -> Result<&'a [u8], RecordError> {
+    let len = bytes.try_get_uint(prefix_len)?;
+    take(bytes, len as usize)
+}
+
+/// Reads something that begins with its own total size, and checks that size.
+fn read_sized<'a, T>(
+    bytes: &mut &'a [u8],
+    read: impl FnOnce(&mut &'a [u8]) -> Result<T, RecordError>,
+) -> Result<T, RecordError> {
+    let before = bytes.len();
+    let declared = bytes.try_get_u32()? as usize;
+    let value = read(bytes)?;
+    let actual = before - bytes.len();
+    if declared == actual { Ok(value) } else { Err(RecordError::WrongSize { declared, actual }) }
+}
+
+fn read_until_empty<'a, T>(
+    mut bytes: &'a [u8],
+    read: impl Fn(&mut &'a [u8]) -> Result<T, RecordError>,
+) -> Result<Vec<T>, RecordError> {
+    let mut all = Vec::new();
+    while !bytes.is_empty() {
+        all.push(read(&mut bytes)?);
+    }
+    Ok(all)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const HOST: SocketAddrV4 = SocketAddrV4::new(std::net::Ipv4Addr::new(10, 0, 0, 1), 10911);
+    const PLACEMENT: Placement = Placement { queue_offset: QueueOffset(7), log_offset: LogOffset(300), stored_ms: 9 };
+
+    fn encode(topic: &str, body: &[u8], properties: &[u8], sys_flag: i32) -> Vec<u8> {
+        let message = NewMessage {
+            topic,
+            queue_id: 3,
+            flag: 5,
+            sys_flag,
+            born_ms: 8,
+            born_host: HOST,
+            store_host: HOST,
+            reconsume_times: 2,
+            body,
+            properties,
+            added_properties: &encode_property("CLUSTER", "demo"),
+        };
+        let mut bytes = Vec::new();
+        message.encode(PLACEMENT, &mut bytes);
+        assert_eq!(bytes.len(), message.encoded_len());
+        bytes
+    }
+
+    #[test]
+    fn added_properties_follow_the_producers_with_or_without_a_final_separator() {
+        for given in [&b"TAGS\x01a"[..], b"TAGS\x01a\x02"] {
+            let bytes = encode("t", b"x", given, 0);
+            assert_eq!(Record::read_all(&bytes).unwrap()[0].properties, b"TAGS\x01a\x02CLUSTER\x01demo\x02");
+        }
+    }
+
+    #[test]
+    fn only_a_topic_over_127_bytes_gets_the_second_magic_number() {
+        assert_eq!(encode(&"t".repeat(127), b"x", b"", 0)[4..8], [0xDA, 0xA3, 0x20, 0xA7]);
+        assert_eq!(encode(&"t".repeat(128), b"x", b"", 0)[4..8], [0xDA, 0xA3, 0x20, 0xAB]);
+    }
+
+    #[test]
+    fn a_property_is_found_by_its_whole_name() {
+        let encoded = b"XTAGS\x01no\x02junk\x02\x02TAGS\x01yes";
+        assert_eq!(property(encoded, "TAGS"), Some(&b"yes"[..]));
+        assert_eq!(property(encoded, "junk"), None);
+    }
+
+    #[test]
+    fn an_offset_id_is_host_port_and_offset() {
+        let mut id = String::new();
+        push_offset_id(&mut id, HOST, LogOffset(0x1234));
+        assert_eq!(id, "0A00000100002A9F0000000000001234");
+    }
+
+    proptest! {
+        #[test]
+        fn a_record_reads_back(topic in "[a-z%]{1,255}", body: Vec<u8>, sys_flag: i32) {
+            let bytes = encode(&topic, &body, b"", sys_flag);
+            let record = Record::read_all(&bytes).unwrap()[0];
+            prop_assert_eq!((record.topic, record.body, record.placement), (&topic[..], &body[..], PLACEMENT));
+            prop_assert_eq!(record.sys_flag, sys_flag & !0x30);
+        }
+
+        #[test]
+        fn a_record_cut_short_is_refused(body: Vec<u8>, cut: prop::sample::Index) {
+            let bytes = encode("t", &body, b"", 0);
+            prop_assert_eq!(Record::read(&mut &bytes[..cut.index(bytes.len())]), Err(RecordError::Truncated));
+        }
+
+        #[test]
+        fn any_bytes_are_a_whole_batch_or_an_error(bytes: Vec<u8>) {
+            if let Ok(items) = BatchItem::read_all(&bytes) {
+                let size: usize = items.iter().map(|item| 22 + item.body.len() + item.properties.len()).sum();
+                prop_assert_eq!(size, bytes.len());
+            }
+        }
+    }
+}

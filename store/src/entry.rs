@@ -1,0 +1,81 @@
+//! What the frames of the log mean.
+
+use std::sync::Arc;
+
+use gantry_protocol::record::Record;
+use gantry_protocol::{EpochStart, LogOffset, QueueOffset};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::log::frame::{Frame, kind};
+use crate::queue::{Birth, Pointer};
+use crate::{Result, StoreError};
+
+/// The decoded content of one frame.
+pub(crate) enum Item<C> {
+    Message { topic: Arc<str>, queue_id: u32, at: QueueOffset, pointer: Pointer },
+    Epoch(EpochStart),
+    Expiry(Box<Expiry>),
+    Change(Box<C>),
+}
+
+/// Moves the start of the log. The master works out the queues' new minimums, so applying it needs no I/O.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Expiry {
+    pub start: LogOffset,
+    pub mins: Vec<(Birth, QueueOffset)>,
+}
+
+/// A frame that is in the log but not committed.
+pub(crate) struct Pending<C> {
+    /// Where its entry ends: it takes effect when the commit point gets there.
+    pub entry_end: LogOffset,
+    pub item: Item<C>,
+}
+
+/// Decodes entries, sharing one copy of the topic name among neighbouring messages.
+#[derive(Default)]
+pub(crate) struct Decoder {
+    last_topic: Arc<str>,
+}
+
+impl Decoder {
+    pub fn decode<C: DeserializeOwned>(
+        &mut self,
+        entry: &[Frame<'_>],
+        out: &mut impl Extend<Pending<C>>,
+    ) -> Result<()> {
+        let Some(entry_end) = entry.last().map(Frame::end) else { return Ok(()) };
+        for frame in entry {
+            let item = match frame.kind {
+                kind::MESSAGE => self.message(&record_in(frame)?),
+                kind::EPOCH => Item::Epoch(json_in(frame)?),
+                kind::EXPIRY => Item::Expiry(json_in(frame)?),
+                kind::CHANGE => Item::Change(json_in(frame)?),
+                other => return Err(unknown(frame, format_args!("its kind is {other}"))),
+            };
+            out.extend([Pending { entry_end, item }]);
+        }
+        Ok(())
+    }
+
+    fn message<C>(&mut self, record: &Record<'_>) -> Item<C> {
+        if *self.last_topic != *record.topic {
+            self.last_topic = record.topic.into();
+        }
+        let (topic, at) = (self.last_topic.clone(), record.placement.queue_offset);
+        Item::Message { topic, queue_id: record.queue_id, at, pointer: Pointer::to(record) }
+    }
+}
+
+pub(crate) fn record_in<'a>(frame: &Frame<'a>) -> Result<Record<'a>> {
+    Record::read(&mut &*frame.payload).map_err(|error| unknown(frame, error))
+}
+
+fn json_in<T: DeserializeOwned>(frame: &Frame<'_>) -> Result<T> {
+    serde_json::from_slice(frame.payload).map_err(|error| unknown(frame, error))
+}
+
+fn unknown(frame: &Frame<'_>, reason: impl ToString) -> StoreError {
+    StoreError::UnknownEntry { offset: frame.offset, reason: reason.to_string() }
+}

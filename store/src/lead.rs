@@ -1,0 +1,193 @@
+//! The master's appends.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use gantry_protocol::record::{NewMessage, Placement};
+use gantry_protocol::{Epoch, EpochStart, LogOffset, QueueOffset, RunId};
+
+use crate::entry::{Item, Pending};
+use crate::log::Priority;
+use crate::log::frame::{self, kind};
+use crate::queue::{ByQueue, Pointer, TagHash};
+use crate::retention::SpaceGuard;
+use crate::state::{Machine, State};
+use crate::{Result, Store, StoreError, Tail};
+
+/// These bound the memory that a stalled replica or a stalled disk can cost.
+const MAX_PENDING_ITEMS: usize = 1 << 18;
+const MAX_RECENT_POINTERS: usize = 1 << 22;
+/// A write buffer that one large batch blew up is not kept.
+const KEPT_BUFFER_BYTES: usize = 1 << 20;
+
+/// What a master has decided ahead of the commit point. It is dropped when the epoch ends.
+pub(crate) struct Office {
+    epoch: Epoch,
+    next_offsets: ByQueue<QueueOffset>,
+    space: SpaceGuard,
+    buffer: Vec<u8>,
+}
+
+impl Office {
+    fn note<M: Machine>(&mut self, item: &Item<M::Change>) {
+        match item {
+            Item::Message { topic, queue_id, at, .. } => self.set_next_offset(topic, *queue_id, *at + 1),
+            Item::Change(change) => {
+                if let Some(topic) = M::topic_deleted_by(change) {
+                    self.next_offsets.remove(topic);
+                }
+            }
+            Item::Epoch(_) | Item::Expiry(_) => {}
+        }
+    }
+
+    fn set_next_offset(&mut self, topic: &Arc<str>, queue_id: u32, next: QueueOffset) {
+        self.next_offsets.entry(topic.clone()).or_default().insert(queue_id, next);
+    }
+
+    /// Encodes one entry of messages into the buffer, which will be written at `base`.
+    fn stage<C>(
+        &mut self,
+        base: LogOffset,
+        messages: &[NewMessage<'_>],
+        now_ms: i64,
+        pending: &mut VecDeque<Pending<C>>,
+        placements: &mut Vec<Placement>,
+    ) {
+        let entry_bytes: usize = messages.iter().map(|message| frame::HEADER_BYTES + message.encoded_len()).sum();
+        let entry_end = base + (self.buffer.len() + entry_bytes) as u64;
+        for (index, message) in messages.iter().enumerate() {
+            let topic = self
+                .next_offsets
+                .get_key_value(message.topic)
+                .map_or_else(|| message.topic.into(), |(name, _)| name.clone());
+            let next = self.next_offsets.entry(topic.clone()).or_default().entry(message.queue_id).or_default();
+            let at = std::mem::replace(next, *next + 1);
+            let offset = base + self.buffer.len() as u64;
+            let placement = Placement { queue_offset: at, log_offset: offset, stored_ms: now_ms };
+            let continued = index + 1 < messages.len();
+            frame::push(&mut self.buffer, offset, kind::MESSAGE, continued, |out| message.encode(placement, out));
+            let pointer = Pointer { offset, stored_ms: now_ms, tag: TagHash::in_properties(message.properties) };
+            pending.push_back(Pending {
+                entry_end,
+                item: Item::Message { topic, queue_id: message.queue_id, at, pointer },
+            });
+            placements.push(placement);
+        }
+    }
+}
+
+impl<M: Machine> Store<M> {
+    /// Appends an epoch entry, and lets this replica append in that epoch. Returns the new end of the log.
+    pub fn begin_epoch(&self, epoch: Epoch, run: RunId) -> Result<LogOffset> {
+        let mut tail = self.tail.lock();
+        if tail.seed.is_some() {
+            return Err(StoreError::NotLeading);
+        }
+        let start = EpochStart { epoch, offset: self.log.end(), run, volume: tail.volume };
+        let end = self.append_item(&mut tail, kind::EPOCH, &serde_json::to_vec(&start)?, Item::Epoch(start))?;
+        let office = self.open_office(epoch, &self.state.read(), &tail.pending);
+        tail.office = Some(office);
+        Ok(end)
+    }
+
+    /// Once this returns, no append of the master succeeds.
+    pub fn end_epoch(&self) {
+        self.tail.lock().office = None;
+    }
+
+    /// Appends all the entries in one write, or none. Each is a batch that is kept or lost as a whole.
+    ///
+    /// Adds each message's place to `placements`, and returns the new end of the log.
+    pub fn append_messages<'a>(
+        &self,
+        epoch: Epoch,
+        entries: impl IntoIterator<Item = &'a [NewMessage<'a>]>,
+        now_ms: i64,
+        placements: &mut Vec<Placement>,
+    ) -> Result<LogOffset> {
+        let Tail { pending, office, .. } = &mut *self.tail.lock();
+        let office = office.as_mut().filter(|office| office.epoch == epoch).ok_or(StoreError::NotLeading)?;
+        if pending.len() > MAX_PENDING_ITEMS || self.state.read().recent_pointers > MAX_RECENT_POINTERS {
+            return Err(StoreError::Busy);
+        }
+        self.require_space(&mut office.space, now_ms)?;
+
+        let (base, pending_before) = (self.log.end(), pending.len());
+        for messages in entries {
+            office.stage(base, messages, now_ms, pending, placements);
+        }
+        let written = self.log.append(&office.buffer, Priority::Message);
+        office.space.wrote(office.buffer.len() as u64);
+        office.buffer.clear();
+        office.buffer.shrink_to(KEPT_BUFFER_BYTES);
+        if written.is_err() {
+            for refused in pending.drain(pending_before..).rev() {
+                if let Item::Message { topic, queue_id, at, .. } = refused.item {
+                    office.set_next_offset(&topic, queue_id, at);
+                    placements.pop();
+                }
+            }
+        }
+        written
+    }
+
+    /// Appends a change to the [`Machine`], even on a disk that is too full for messages.
+    pub fn append_change(&self, epoch: Epoch, change: M::Change) -> Result<LogOffset> {
+        let payload = serde_json::to_vec(&change)?;
+        self.append_as_master(epoch, kind::CHANGE, &payload, Item::Change(Box::new(change)))
+    }
+
+    pub(crate) fn append_as_master(
+        &self,
+        epoch: Epoch,
+        kind: u8,
+        payload: &[u8],
+        item: Item<M::Change>,
+    ) -> Result<LogOffset> {
+        let mut tail = self.tail.lock();
+        if tail.office.as_ref().is_none_or(|office| office.epoch != epoch) {
+            return Err(StoreError::NotLeading);
+        }
+        if tail.pending.len() > 2 * MAX_PENDING_ITEMS {
+            return Err(StoreError::Busy);
+        }
+        self.append_item(&mut tail, kind, payload, item)
+    }
+
+    fn append_item(&self, tail: &mut Tail<M>, kind: u8, payload: &[u8], item: Item<M::Change>) -> Result<LogOffset> {
+        let mut bytes = Vec::with_capacity(frame::HEADER_BYTES + payload.len());
+        frame::push(&mut bytes, self.log.end(), kind, false, |out| out.extend_from_slice(payload));
+        let entry_end = self.log.append(&bytes, Priority::Essential)?;
+        if let Some(office) = &mut tail.office {
+            office.note::<M>(&item);
+        }
+        tail.pending.push_back(Pending { entry_end, item });
+        Ok(entry_end)
+    }
+
+    fn open_office(&self, epoch: Epoch, state: &State<M>, pending: &VecDeque<Pending<M::Change>>) -> Office {
+        let space = SpaceGuard::new(self.options.reserved_bytes);
+        let mut office = Office { epoch, next_offsets: ByQueue::new(), space, buffer: Vec::new() };
+        for (topic, queue_id, queue) in state.all_queues() {
+            office.set_next_offset(topic, queue_id, queue.max);
+        }
+        for inherited in pending {
+            office.note::<M>(&inherited.item);
+        }
+        office
+    }
+
+    fn require_space(&self, guard: &mut SpaceGuard, now_ms: i64) -> Result<()> {
+        if guard.is_stale(now_ms) {
+            let (was_full, space) = (guard.is_full(), self.root.space()?);
+            guard.measured(space, now_ms);
+            match (was_full, guard.is_full()) {
+                (false, true) => tracing::warn!(free_bytes = space.free, "the disk is full: refusing sends"),
+                (true, false) => tracing::info!(free_bytes = space.free, "the disk has room again: accepting sends"),
+                _ => {}
+            }
+        }
+        if guard.is_full() { Err(StoreError::DiskFull(self.root.path().to_owned())) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,175 @@
+//! Everything that changes the end of the log: append, sync and cut.
+
+use std::io;
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use gantry_protocol::LogOffset;
+
+use super::segment::{self, HEADER_BYTES, Segment};
+use super::{Log, MAX_APPEND_BYTES};
+use crate::disk::File;
+use crate::{Result, StoreError};
+
+/// Blocks are reserved this far ahead, to keep reservations rare.
+const RESERVE_STEP_BYTES: u64 = 4 << 20;
+/// Messages leave this much of the reservation untouched, for the entries that keep a full disk usable.
+const HEADROOM_BYTES: u64 = 2 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Priority {
+    /// Refused rather than allowed into the headroom.
+    Message,
+    /// Epochs, offsets, expiry and whatever the master sends: written while any space is left.
+    Essential,
+}
+
+pub(super) struct Writer {
+    segment: Arc<Segment>,
+    file: File,
+    /// The file position up to which blocks are reserved.
+    reserved: u64,
+    /// Segments that were sealed since the last sync.
+    sealed: Vec<File>,
+}
+
+impl Log {
+    /// Writes all of `bytes`, which are whole entries, or none. Returns the new end of the log.
+    pub fn append(&self, bytes: &[u8], priority: Priority) -> Result<LogOffset> {
+        if bytes.len() > MAX_APPEND_BYTES {
+            return Err(StoreError::TooLarge { bytes: bytes.len(), limit: MAX_APPEND_BYTES });
+        }
+        let len = bytes.len() as u64;
+        let mut writer = self.writer.lock();
+        let writer = writer.as_mut().ok_or_else(|| self.unusable())?;
+        if writer.segment.len() > 0 && writer.segment.len() + len > self.segment_bytes {
+            match self.roll(writer) {
+                Err(StoreError::DiskFull(_)) if priority == Priority::Essential && writer.segment.can_hold(len) => {}
+                result => result?,
+            }
+        }
+        writer.write(bytes, priority)?;
+        let end = writer.segment.end();
+        self.end.store(end.0, Ordering::Release);
+        Ok(end)
+    }
+
+    /// Makes everything that was appended durable. Appends go on meanwhile; cuts and other syncs must not.
+    pub fn sync(&self) -> Result<LogOffset> {
+        let (end, sealed, active) = {
+            let mut writer = self.writer.lock();
+            let writer = writer.as_mut().ok_or_else(|| self.unusable())?;
+            if self.end() == self.synced() {
+                return Ok(self.synced());
+            }
+            (self.end(), mem::take(&mut writer.sealed), writer.file.clone())
+        };
+        let mut result = sealed.iter().chain([&active]).try_for_each(File::sync);
+        if !sealed.is_empty() {
+            result = result.and_then(|()| self.dir.sync());
+        }
+        // Without a writer, no later sync can claim what this one lost.
+        result.inspect_err(|_| *self.writer.lock() = None)?;
+        self.synced.store(end.0, Ordering::Release);
+        Ok(end)
+    }
+
+    /// Ends the log at `end`, durably, and makes what is left durable too.
+    pub fn cut(&self, end: LogOffset, known_synced: LogOffset) -> Result<()> {
+        let mut writer = self.writer.lock();
+        *writer = None;
+        self.end.store(end.0, Ordering::Release);
+        self.remove_segments_from(end)?;
+
+        let kept = self.segments.read().clone();
+        for segment in kept.iter().filter(|segment| segment.end() > known_synced && segment.end() < end) {
+            self.dir.open_or_create(&segment::name(segment.base))?.sync()?;
+        }
+        let (segment, file) = match kept.last().filter(|last| last.end() >= end) {
+            Some(last) => {
+                last.shrink_to(end);
+                let file = self.dir.open_or_create(&segment::name(last.base))?;
+                // Truncating to the same length would only give up the reservation.
+                if file.len()? != HEADER_BYTES + last.len() {
+                    file.truncate(HEADER_BYTES + last.len())?;
+                }
+                (last.clone(), file)
+            }
+            None => self.add_segment(end)?,
+        };
+        file.sync()?;
+        self.dir.sync()?;
+        *writer = Some(Writer { segment, file, reserved: 0, sealed: Vec::new() });
+        self.synced.store(end.0, Ordering::Release);
+        self.written_from.store(end.0, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Deletes every segment, and starts again at `start`.
+    pub fn restart_at(&self, start: LogOffset) -> Result<()> {
+        *self.writer.lock() = None;
+        self.end.store(0, Ordering::Release);
+        self.remove_segments_from(LogOffset(0))?;
+        self.cut(start, start)
+    }
+
+    fn remove_segments_from(&self, offset: LogOffset) -> Result<()> {
+        let doomed = {
+            let mut segments = self.segments.write();
+            let kept = segments.partition_point(|segment| segment.base < offset);
+            segments.split_off(kept)
+        };
+        for segment in doomed.iter().rev() {
+            self.dir.remove(&segment::name(segment.base))?;
+        }
+        // Otherwise a crash could bring an old segment back beside a new one.
+        if doomed.is_empty() { Ok(()) } else { self.dir.sync() }
+    }
+
+    fn roll(&self, writer: &mut Writer) -> Result<()> {
+        let (segment, file) = self.add_segment(writer.segment.end())?;
+        let sealed_len = HEADER_BYTES + mem::replace(&mut writer.segment, segment).len();
+        let sealed = mem::replace(&mut writer.file, file);
+        writer.reserved = 0;
+        writer.sealed.push(sealed.clone());
+        sealed.truncate(sealed_len)
+    }
+
+    fn add_segment(&self, base: LogOffset) -> Result<(Arc<Segment>, File)> {
+        let (segment, file) = Segment::create(&self.dir, base, self.segment_bytes)?;
+        let segment = Arc::new(segment);
+        self.segments.write().push(segment.clone());
+        Ok((segment, file))
+    }
+
+    fn unusable(&self) -> StoreError {
+        StoreError::NotDurable { path: self.dir.path().to_owned(), cause: io::Error::other("an earlier write failed") }
+    }
+}
+
+impl Writer {
+    fn write(&mut self, bytes: &[u8], priority: Priority) -> Result<()> {
+        let position = HEADER_BYTES + self.segment.len();
+        let wanted = position + bytes.len() as u64 + HEADROOM_BYTES;
+        if wanted > self.reserved {
+            match self.file.reserve(position..wanted + RESERVE_STEP_BYTES) {
+                Ok(()) => self.reserved = wanted + RESERVE_STEP_BYTES,
+                Err(StoreError::DiskFull(_)) if priority == Priority::Essential => {}
+                Err(error) => return Err(error),
+            }
+        }
+        if let Err(error) = self.file.write_at(position, bytes) {
+            // A part of a refused write must not be found by recovery.
+            self.reserved = 0;
+            return match self.file.truncate(position) {
+                Ok(()) => Err(error),
+                Err(cause) => {
+                    Err(StoreError::NotDurable { path: self.file.path().to_owned(), cause: io::Error::other(cause) })
+                }
+            };
+        }
+        self.segment.grow(bytes.len() as u64);
+        Ok(())
+    }
+}

@@ -1,0 +1,149 @@
+//! Start-up: load the snapshot, replay the log after it, and cut a torn tail.
+
+use std::collections::VecDeque;
+
+use gantry_protocol::{LogOffset, VolumeId};
+use parking_lot::{Mutex, RwLock};
+
+use crate::checkpoint::{self, Checkpoint, Marks};
+use crate::disk::Dir;
+use crate::entry::{Decoder, Pending};
+use crate::log::Log;
+use crate::queue::QueueFiles;
+use crate::snapshot::{self, Snapshot};
+use crate::state::{Machine, State};
+use crate::{Result, Saved, Store, StoreError, StoreOptions, Tail};
+
+/// While this file exists, the store is a partial copy of a master's, and worth nothing.
+pub(crate) const SEEDING: &str = "seeding";
+
+pub(crate) fn new_volume_id() -> VolumeId {
+    VolumeId(fastrand::u64(1..))
+}
+
+/// The snapshot, and as much of the log after it as is sound.
+struct Replayed<M: Machine> {
+    volume: VolumeId,
+    saved: Saved,
+    state: State<M>,
+    pending: VecDeque<Pending<M::Change>>,
+    end: LogOffset,
+    /// What ended the replay before the end of the files.
+    flaw: Option<StoreError>,
+}
+
+impl<M: Machine> Store<M> {
+    pub(crate) fn recover(root: Dir, options: StoreOptions) -> Result<Self> {
+        let log_dir = root.subdir("commitlog")?;
+        let queue_files = QueueFiles::new(root.subdir("consumequeue")?);
+        if root.open(SEEDING)?.is_some() {
+            tracing::warn!("the copy of the master's log was interrupted: starting empty");
+            wipe(&root, &log_dir)?;
+        }
+        let log = Log::open(log_dir, options.segment_bytes)?;
+        let marks = Checkpoint::read(&root)?;
+        let Replayed { volume, saved, state, pending, end, flaw } =
+            replay::<M>(&root, &log, marks.unwrap_or_default())?;
+
+        let known_synced = marks.unwrap_or_default().synced.max(saved.applied);
+        match flaw {
+            Some(damage) if end < known_synced => return Err(damage),
+            None if end < known_synced => return Err(log.missing(end)),
+            Some(damage) if marks.is_none() => {
+                let reason = format!("without it a torn tail cannot be told from damage, and {damage}");
+                return Err(StoreError::DamagedFile { file: root.path_of(checkpoint::NAME), reason });
+            }
+            Some(_) => tracing::warn!(offset = %end, bytes = log.end().since(end), "cutting the log's torn tail"),
+            None => {}
+        }
+        // What is left can still be served, so these are reported and stop nothing.
+        for gap in log.gaps(state.start, saved.applied) {
+            tracing::error!("{gap}");
+        }
+        // A new store needs its checkpoint before its first segment, whose header a crash may tear.
+        let mut checkpoint = Checkpoint::start(&root, marks.unwrap_or_default())?;
+        log.cut(end, known_synced)?;
+        checkpoint.record(Marks { synced: end, committed: state.applied })?;
+
+        let store = Self {
+            saved: Mutex::new(saved),
+            checkpoint: Mutex::new(checkpoint),
+            tail: Mutex::new(Tail { volume, pending, office: None, seed: None }),
+            state: RwLock::new(state),
+            log,
+            queue_files,
+            root,
+            options,
+        };
+        store.rebuild_queues(&store.saved.lock(), None)?;
+        if !saved.intact {
+            // The snapshot is also where the volume id is kept.
+            store.snapshot()?;
+        }
+        Ok(store)
+    }
+
+    /// Replaces what is in memory with the snapshot and the log, which is known to be whole.
+    pub(crate) fn reload(&self, saved: &mut Saved, tail: &mut Tail<M>, marks: Marks) -> Result<()> {
+        let replayed = replay::<M>(&self.root, &self.log, marks)?;
+        if let Some(damage) = replayed.flaw {
+            return Err(damage);
+        }
+        *saved = replayed.saved;
+        tail.pending = replayed.pending;
+        *self.state.write() = replayed.state;
+        Ok(())
+    }
+}
+
+fn replay<M: Machine>(root: &Dir, log: &Log, marks: Marks) -> Result<Replayed<M>> {
+    let found = snapshot::read::<M>(root)?;
+    let Snapshot { volume, mut state } = match (found.newest, log.first_segment()) {
+        (Some(snapshot), _) => snapshot,
+        (None, first) if first.map_or(found.files == 0, |base| base == LogOffset(0)) => {
+            Snapshot { volume: new_volume_id(), state: State::default() }
+        }
+        (None, _) => {
+            let [name, copy] = snapshot::NAMES;
+            let reason =
+                format!("neither it nor {copy} can be read, and the log no longer reaches back to its beginning");
+            return Err(StoreError::DamagedFile { file: root.path_of(name), reason });
+        }
+    };
+    let saved = Saved { start: state.start, applied: state.applied, intact: found.intact };
+    if saved.start < saved.applied && !log.reaches(saved.applied) {
+        return Err(log.missing(log.end().clamp(saved.start, saved.applied)));
+    }
+
+    let (mut pending, mut decoder, mut end) = (VecDeque::new(), Decoder::default(), state.applied);
+    let scanned = log.scan(state.applied, log.end(), |entry| {
+        decoder.decode(entry, &mut pending)?;
+        end = pending.back().map_or(end, |last: &Pending<_>| last.entry_end);
+        if pending.len() >= 4096 && end <= marks.committed {
+            state.commit(&mut pending, marks.committed);
+        }
+        Ok(())
+    });
+    state.commit(&mut pending, marks.committed);
+    state.has_garbage = true;
+    let flaw = match scanned {
+        Ok(()) if log.last_segment() > Some(end) => Some(log.missing(end)),
+        Ok(()) => None,
+        Err(damage @ StoreError::Damaged { .. }) => Some(damage),
+        Err(error) => return Err(error),
+    };
+    Ok(Replayed { volume, saved, state, pending, end, flaw })
+}
+
+fn wipe(root: &Dir, log_dir: &Dir) -> Result<()> {
+    for name in log_dir.list()? {
+        log_dir.remove(&name)?;
+    }
+    log_dir.sync()?;
+    for name in snapshot::NAMES.into_iter().chain([checkpoint::NAME]) {
+        root.remove(name)?;
+    }
+    root.sync()?;
+    root.remove(SEEDING)?;
+    root.sync()
+}

@@ -1,0 +1,163 @@
+mod crashes;
+mod damage;
+mod expiry;
+mod full_disk;
+mod queues;
+mod replicas;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddrV4;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use gantry_protocol::record::{NewMessage, Record, encode_property};
+use gantry_protocol::{Epoch, LogOffset, QueueOffset, RunId};
+use serde::{Deserialize, Serialize};
+
+use crate::disk::Dir;
+use crate::disk::fake::FakeDisk;
+use crate::{Machine, ReadRequest, Result, RetentionPolicy, Store, StoreOptions};
+
+const EPOCH: Epoch = Epoch(1);
+/// About five messages to a segment.
+const OPTIONS: StoreOptions = StoreOptions { segment_bytes: 600, reserved_bytes: None };
+const KEEP_ALL: RetentionPolicy =
+    RetentionPolicy { max_age: Duration::MAX, max_log_bytes: None, max_disk_percent: 100, delete_unconsumed: false };
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Notes(BTreeMap<String, u64>);
+
+#[derive(Serialize, Deserialize)]
+enum Change {
+    Set(String, u64),
+    DeleteTopic(String),
+}
+
+impl Machine for Notes {
+    type Change = Change;
+    type Effect = String;
+
+    fn apply(&mut self, change: Change, effects: &mut Vec<String>) {
+        if let Change::Set(key, value) = change {
+            effects.push(key.clone());
+            self.0.insert(key, value);
+        }
+    }
+
+    fn topic_deleted_by(change: &Change) -> Option<&str> {
+        if let Change::DeleteTopic(topic) = change { Some(topic) } else { None }
+    }
+}
+
+type TestStore = Store<Notes>;
+
+fn open_fake(disk: &FakeDisk) -> Result<TestStore> {
+    Store::recover(Dir::new(Arc::new(disk.clone()), "/store".into())?, OPTIONS)
+}
+
+fn leading(store: Result<TestStore>) -> TestStore {
+    let store = store.unwrap();
+    store.commit(store.begin_epoch(EPOCH, RunId(fastrand::u64(..))).unwrap());
+    store
+}
+
+fn master_in(dir: &Path) -> TestStore {
+    leading(Store::open(dir, OPTIONS))
+}
+
+fn fake_master() -> TestStore {
+    leading(open_fake(&FakeDisk::default()))
+}
+
+fn message<'a>(topic: &'a str, queue_id: u32, body: &'a str, properties: &'a [u8]) -> NewMessage<'a> {
+    let host = SocketAddrV4::new([127, 0, 0, 1].into(), 10911);
+    NewMessage {
+        topic,
+        queue_id,
+        flag: 0,
+        sys_flag: 0,
+        born_ms: 0,
+        born_host: host,
+        store_host: host,
+        reconsume_times: 0,
+        body: body.as_bytes(),
+        properties,
+        added_properties: &[],
+    }
+}
+
+fn numbered(numbers: impl IntoIterator<Item = u64>) -> Vec<String> {
+    numbers.into_iter().map(|number| format!("body-{number:04}")).collect()
+}
+
+impl TestStore {
+    /// Appends the bodies to queue 0 as one entry.
+    fn append_batch(&self, topic: &str, bodies: &[String], now_ms: i64) -> Result<LogOffset> {
+        let batch: Vec<_> = bodies.iter().map(|body| message(topic, 0, body, b"")).collect();
+        self.append_messages(EPOCH, [&batch[..]], now_ms, &mut Vec::new())
+    }
+
+    /// Appends and commits one message for each number, stored at ten times that number.
+    fn send(&self, topic: &str, numbers: std::ops::Range<u64>) {
+        for number in numbers {
+            self.commit(self.append_batch(topic, &numbered([number]), 10 * number as i64).unwrap());
+        }
+    }
+
+    fn send_tagged(&self, tag: &str) {
+        let properties = encode_property("TAGS", tag);
+        let end = self.append_messages(EPOCH, [&[message("t", 0, tag, &properties)][..]], 0, &mut Vec::new());
+        self.commit(end.unwrap());
+    }
+
+    fn note(&self, key: &str, value: u64) {
+        self.commit(self.append_change(EPOCH, Change::Set(key.into(), value)).unwrap());
+    }
+
+    /// Every body in queue 0, having checked that queue offsets have no gaps.
+    fn bodies(&self, topic: &str) -> Vec<String> {
+        let range = self.queue_range(topic, 0);
+        let mut bodies = Vec::new();
+        while range.start + (bodies.len() as u64) < range.end {
+            let batch = self.read(&request(topic, range.start.0 + bodies.len() as u64)).unwrap();
+            assert_ne!(batch.count, 0);
+            for record in Record::read_all(&batch.records).unwrap() {
+                assert_eq!(record.placement.queue_offset, range.start + bodies.len() as u64);
+                bodies.push(String::from_utf8(record.body.to_vec()).unwrap());
+            }
+        }
+        bodies
+    }
+
+    /// Expires what the policy lets go, taking the note named after a topic as its consumers' offset.
+    fn try_expire(&self, policy: RetentionPolicy) -> Result<()> {
+        let consumed = |notes: &Notes, topic: &str, _| QueueOffset(notes.0.get(topic).copied().unwrap_or(0));
+        if let Some(end) = self.expire(EPOCH, &policy, SystemTime::now(), consumed)? {
+            self.commit(end);
+        }
+        self.delete_expired_files()
+    }
+}
+
+fn request(topic: &str, from: u64) -> ReadRequest<'_> {
+    ReadRequest { topic, queue_id: 0, from: QueueOffset(from), max_count: 7, max_bytes: 1 << 20, tags: None }
+}
+
+fn files_in(dir: &Path) -> Vec<std::path::PathBuf> {
+    let mut files: Vec<_> = std::fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()).collect();
+    files.sort();
+    files
+}
+
+/// Copies the master's log to its end, and commits as far as the master has.
+fn catch_up(master: &TestStore, slave: &TestStore) -> Result<()> {
+    while slave.extent().end < master.extent().end {
+        let (from, mut bytes) = (slave.extent().end, Vec::new());
+        master.copy_out(from, 250, &mut bytes)?;
+        slave.copy_in(from, &bytes)?;
+    }
+    slave.finish_seed()?;
+    slave.commit(master.extent().committed);
+    Ok(())
+}
