@@ -1,1 +1,16 @@
-//! A RocketMQ nameserver.
+//! A RocketMQ nameserver: brokers register with it, and clients ask it where a topic's queues are.
+
+mod config;
+mod connection;
+mod files;
+mod handlers;
+mod kv;
+mod reader;
+mod routes;
+mod server;
+mod state;
+mod upkeep;
+mod warm_up;
+
+pub use config::NamesrvConfig;
+pub use server::{NameServer, StartError};

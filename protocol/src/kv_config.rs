@@ -36,6 +36,14 @@ struct Entry {
 }
 
 impl KvConfig {
+    /// Values from Apache's file, by namespace and key. Any write is newer than they are.
+    pub fn unversioned(values: BTreeMap<String, BTreeMap<String, String>>) -> Result<Self, KvError> {
+        let entry = |(key, value)| (key, Entry { version: 0, value: Some(value) });
+        let namespaces = values.into_iter().filter(|(_, keys)| !keys.is_empty());
+        let table = Self(namespaces.map(|(name, keys)| (name, keys.into_iter().map(entry).collect())).collect());
+        table.check_size(MAX_MERGED_SIZE).map(|()| table)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -1,0 +1,74 @@
+//! `namesrv.conf`.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use gantry_daemon::config::syntax::{Flag, Ip, List, Number, Optional, Text, millis, seconds};
+use gantry_daemon::config::{Config, ConfigError, Conflict, Foreign, Loaded, Source};
+
+gantry_daemon::config_keys! {
+    pub struct NamesrvConfig {
+        /// 0 takes any free port.
+        "listenPort" => listen_port: u16 = 9876, Number(0..=u16::MAX);
+        "bindAddress" => bind_address: IpAddr = Ipv4Addr::UNSPECIFIED.into(), Ip;
+        /// The KV config's file. The names of known brokers are kept beside it. Without one, nothing is written.
+        "kvConfigPath" => kv_config_path: Option<PathBuf> = default_kv_config_path(), Optional(Text);
+        /// Whether routes carry their topic's entry in the KV namespace `ORDER_TOPIC_CONFIG`.
+        "orderMessageEnable" => order_message_enable: bool = false, Flag;
+        "serverChannelMaxIdleTimeSeconds" => max_idle_time: Duration = Duration::from_secs(120), seconds(1..=86_400);
+        /// Serves `/healthz` and `/readyz`; 0 is off.
+        "httpPort" => http_port: u16 = 0, Number(0..=u16::MAX);
+        /// The replica sets to hear from before serving clients. Empty: those known before the restart.
+        "expectedBrokerNames" => expected_broker_names: Vec<String> = Vec::new(), List(',', Text);
+        /// The longest wait for them. The default outlasts the 30 s between an Apache broker's registrations.
+        "warmUpTimeoutMillis" => warm_up_timeout: Duration = Duration::from_secs(45), millis(0..=3_600_000);
+        "maxConnections" => max_connections: usize = 20_000, Number(1..=1_000_000);
+    }
+}
+
+impl NamesrvConfig {
+    pub fn from_file(path: &Path) -> Result<Loaded<Self>, ConfigError> {
+        let mut source = Source::default();
+        source.add_file(path)?;
+        source.load()
+    }
+}
+
+impl Config for NamesrvConfig {
+    const FOREIGN: &'static [Foreign] = &[
+        Foreign::jvm_only(
+            "rocketmqHome clientRequestThreadPoolNums defaultThreadPoolNums clientRequestThreadPoolQueueCapacity
+             defaultThreadPoolQueueCapacity unRegisterBrokerQueueCapacity scanNotActiveBrokerInterval
+             serverWorkerThreads serverCallbackExecutorThreads serverSelectorThreads serverOnewaySemaphoreValue
+             serverAsyncSemaphoreValue serverSocketSndBufSize serverSocketRcvBufSize serverSocketBacklog
+             writeBufferHighWaterMark writeBufferLowWaterMark serverNettyWorkerGroupEnable
+             serverPooledByteBufAllocatorEnable useEpollNativeSelector clientWorkerThreads
+             clientCallbackExecutorThreads clientOnewaySemaphoreValue clientAsyncSemaphoreValue connectTimeoutMillis
+             channelNotActiveInterval clientChannelMaxIdleTimeSeconds clientSocketSndBufSize clientSocketRcvBufSize
+             clientPooledByteBufAllocatorEnable clientCloseSocketIfTimeout",
+        ),
+        Foreign::ignored(
+            "the nameserver waits for its brokers by itself; see warmUpTimeoutMillis",
+            "needWaitForService waitSecondsForService",
+        ),
+        Foreign::refused_when_on("Gantry's nameserver has no controller", "enableControllerInNamesrv"),
+        Foreign::unsupported(
+            "configStorePath configBlackList productEnvName clusterTest returnOrderTopicConfigToBroker
+             supportActingMaster enableAllTopicList enableTopicList notifyMinBrokerIdChanged
+             deleteTopicWithBrokerRegistration enableShutdownGracefully shutdownWaitTimeSeconds useTLS",
+        ),
+    ];
+
+    fn finish(&mut self) -> Result<(), Conflict> {
+        if self.http_port != 0 && self.http_port == self.listen_port {
+            return Err(Conflict::new("httpPort", "it is the same as listenPort; choose another port"));
+        }
+        Ok(())
+    }
+}
+
+/// Where Apache's nameserver keeps it.
+fn default_kv_config_path() -> Option<PathBuf> {
+    std::env::home_dir().map(|home| home.join("namesrv/kvConfig.json"))
+}

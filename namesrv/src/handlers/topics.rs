@@ -1,0 +1,46 @@
+//! Routes and lists of topics.
+
+use gantry_protocol::body::Route;
+use gantry_protocol::{Command, Perm, fastjson};
+
+use super::kv::{ORDERED_TOPICS, WRITES_OFF};
+use super::{Answer, Failure, json};
+use crate::state::State;
+
+/// Bits of a topic's `topicSysFlag`.
+pub(super) const UNIT_FLAG: i32 = 1;
+pub(super) const UNIT_SUB_FLAG: i32 = 2;
+
+pub(super) fn route(state: &State, request: &Command) -> Answer {
+    let topic = request.fields.required("topic")?;
+    let mut route = state.routes.lock().route(topic).ok_or_else(|| Failure::NoTopic(topic.to_owned()))?;
+    let kv = state.kv.table();
+    for queues in route.queue_datas.iter_mut().filter(|queues| kv.get(WRITES_OFF, &queues.broker_name).is_some()) {
+        queues.perm = queues.perm.without(Perm::WRITE);
+    }
+    if state.config.order_message_enable {
+        route.order_topic_conf = kv.get(ORDERED_TOPICS, topic).map(str::to_owned);
+    }
+    Ok(Command::success().with_body(route.encode()))
+}
+
+/// Lists the topics that have all of the bits `set` and none of `clear`.
+pub(super) fn with_flags(state: &State, set: i32, clear: i32) -> Answer {
+    Ok(json(&state.routes.lock().topics(|_, flags| flags & (set | clear) == set)))
+}
+
+pub(super) fn of_cluster(state: &State, request: &Command) -> Answer {
+    let wanted: &str = request.fields.required("cluster")?;
+    Ok(json(&state.routes.lock().topics(|cluster, _| cluster == wanted)))
+}
+
+pub(super) fn add(state: &State, request: &Command) -> Answer {
+    let route: Route = fastjson::from_slice(&request.body)?;
+    state.routes.lock().add_topic(request.fields.required("topic")?, &route.queue_datas)?;
+    Ok(Command::success())
+}
+
+pub(super) fn delete(state: &State, request: &Command) -> Answer {
+    state.routes.lock().delete_topic(request.fields.required("topic")?, request.fields.optional("clusterName")?);
+    Ok(Command::success())
+}

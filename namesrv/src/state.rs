@@ -1,0 +1,24 @@
+//! What all connections share.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+
+use crate::NamesrvConfig;
+use crate::kv::KvStore;
+use crate::routes::RouteTable;
+use crate::warm_up::Warmth;
+
+pub struct State {
+    pub config: NamesrvConfig,
+    pub routes: Mutex<RouteTable>,
+    /// A broker came or went.
+    pub brokers_changed: Notify,
+    pub kv: KvStore,
+    pub warmth: watch::Sender<Warmth>,
+    /// The sets known before the restart.
+    pub remembered: BTreeSet<String>,
+    pub started: Instant,
+}
