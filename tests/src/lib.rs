@@ -1,1 +1,37 @@
-//! Official clients against real processes, and the operator on real Kubernetes.
+//! Runs real servers and the official clients for tests and benchmarks.
+//!
+//! Everything here panics when it fails, and a process that is dropped during a panic prints the end of its log.
+
+mod admin;
+mod cluster;
+mod driver;
+mod message;
+mod ports;
+mod process;
+mod server;
+mod wait;
+
+use std::path::{Path, PathBuf};
+
+pub use admin::Admin;
+pub use cluster::{Cluster, mqadmin};
+pub use driver::{Driver, Sdk, drivers_dir};
+pub use message::{Message, Mode, Offsets, Pulled, Queue, Receipt, Received, Style, Subscription, bodies, numbered};
+pub use ports::Ports;
+pub use process::{Process, binary};
+pub use server::{BROKER, CLUSTER, Maker, Server};
+pub use wait::{PATIENCE, eventually, until};
+
+/// A path inside the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}
+
+/// Says why a test cannot run on this machine, after which it returns. Under `CI=true` that is a failure.
+pub fn cannot_run(why: &str) {
+    use std::io::Write;
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "this test cannot run, and CI=true: {why}");
+    // Not eprintln, which the test runner hides when a test passes.
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    writeln!(std::io::stderr(), "SKIPPED {test}: {why}").expect("stderr is open");
+}

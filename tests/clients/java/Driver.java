@@ -1,0 +1,48 @@
+import com.alibaba.fastjson.JSON;
+import com.alibaba.fastjson.JSONObject;
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.io.PrintStream;
+import java.nio.charset.StandardCharsets;
+import java.util.Map;
+import org.apache.rocketmq.common.MQVersion;
+
+/** Drives the official Java client, 4.9 or 5.x: one JSON request per line in, one JSON answer per line out. */
+public class Driver {
+    public static void main(String[] args) throws Exception {
+        // With an empty address the client would ask an outside host for one.
+        if (args.length != 1 || args[0].isBlank()) throw new IllegalArgumentException("usage: Driver NAMESERVER");
+        PrintStream answers = new PrintStream(System.out, true, StandardCharsets.UTF_8);
+        System.setOut(System.err);
+        Sender sender = new Sender(args[0]);
+        Receiver receiver = new Receiver(args[0]);
+        BufferedReader requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+        for (String line; (line = requests.readLine()) != null; ) {
+            JSONObject request = JSON.parseObject(line);
+            Map<String, Object> answer;
+            try {
+                answer = Map.of("Ok", switch (request.getString("verb")) {
+                    case "version" -> MQVersion.getVersionDesc(MQVersion.CURRENT_VERSION);
+                    case "send" -> sender.send(request);
+                    case "offsets" -> sender.offsets(request);
+                    case "subscribe" -> receiver.subscribe(request);
+                    case "received" -> receiver.received();
+                    case "unsubscribe" -> receiver.unsubscribe();
+                    case "pull" -> receiver.pull(request);
+                    default -> throw new IllegalArgumentException("unknown verb in " + line);
+                });
+            } catch (Exception e) {
+                answer = failure(e);
+            }
+            answers.println(JSON.toJSONString(answer));
+        }
+        // A clean shutdown could block on a broker that the test has frozen.
+        Runtime.getRuntime().halt(0);
+    }
+
+    static Map<String, Object> failure(Throwable error) {
+        StringBuilder text = new StringBuilder(error.toString());
+        while ((error = error.getCause()) != null) text.append("; caused by ").append(error);
+        return Map.of("Err", text.toString());
+    }
+}

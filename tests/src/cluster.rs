@@ -1,0 +1,46 @@
+use crate::{Driver, Maker, Process, Sdk, Server, drivers_dir, repository, until};
+
+/// One nameserver and one broker.
+pub struct Cluster {
+    pub broker: Server,
+    pub nameserver: Server,
+}
+
+impl Cluster {
+    /// Gantry's servers, with these broker settings. `TEST_SERVERS=apache` swaps in Apache's, to check a test itself.
+    pub async fn start(settings: &str) -> Self {
+        let apache = std::env::var("TEST_SERVERS").as_deref() == Ok("apache");
+        let maker = if apache { Maker::Apache } else { Maker::Gantry };
+        let nameserver = Server::new_nameserver(maker, "").started().await;
+        let broker = Server::new_broker(maker, &nameserver.address(), settings).started().await;
+        Self { broker, nameserver }
+    }
+
+    /// Creates a topic, or changes its number of queues, and waits until clients can see that.
+    pub async fn create_topic(&self, topic: &str, queues: u32) {
+        self.broker.admin().create_topic(topic, queues).await;
+        until(&format!("a route to {topic}"), async || {
+            let route = self.nameserver.admin().route(topic).await;
+            route.is_some_and(|route| route.queue_datas.iter().any(|data| data.write_queue_nums == queues))
+        })
+        .await;
+    }
+
+    pub async fn driver(&self, sdk: Sdk) -> Driver {
+        Driver::start(sdk, &self.nameserver.address()).await
+    }
+}
+
+/// Runs Apache's admin tool and returns what it printed, since it exits with 0 even when it fails.
+///
+/// `arguments` are separated by white space.
+pub async fn mqadmin(nameservers: &str, arguments: &str) -> String {
+    // Fetches Apache's jars, once.
+    drivers_dir();
+    let log = tempfile::NamedTempFile::with_prefix("mqadmin-").expect("a temporary file");
+    let mut command = Process::command(repository("tests/peer/apache-rocketmq"));
+    command.args(["mqadmin", nameservers]).args(arguments.split_whitespace());
+    let mut process = Process::spawn(&mut command, log.path());
+    assert!(process.exit().await.success(), "mqadmin {arguments} failed");
+    process.log()
+}

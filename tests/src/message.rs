@@ -1,0 +1,152 @@
+//! What tests and client drivers say to each other.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+/// Bodies that sort in the order of their numbers: `prefix-0007`.
+pub fn numbered(prefix: &str, numbers: Range<usize>) -> Vec<String> {
+    numbers.map(|number| format!("{prefix}-{number:04}")).collect()
+}
+
+/// The bodies of these messages, sorted.
+pub fn bodies(messages: &[Received]) -> Vec<String> {
+    let mut bodies: Vec<_> = messages.iter().map(|message| message.body.clone()).collect();
+    bodies.sort();
+    bodies
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Message {
+    pub body: String,
+    /// Empty for none, like `keys`.
+    pub tag: String,
+    pub keys: String,
+    pub flag: i32,
+    pub properties: BTreeMap<String, String>,
+}
+
+impl Message {
+    pub fn tagged(body: &str, tag: &str) -> Self {
+        Self { tag: tag.to_owned(), ..body.into() }
+    }
+
+    pub fn with_property(mut self, name: &str, value: &str) -> Self {
+        self.properties.insert(name.to_owned(), value.to_owned());
+        self
+    }
+}
+
+impl<T: AsRef<str>> From<T> for Message {
+    fn from(body: T) -> Self {
+        Self { body: body.as_ref().to_owned(), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Sync,
+    Async,
+    /// Has an outcome only if it fails.
+    OneWay,
+    /// Has one outcome for all its messages.
+    Batch,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Queue {
+    pub broker: String,
+    pub id: u32,
+}
+
+impl Queue {
+    /// A queue of the broker that has the default name.
+    pub fn new(id: u32) -> Self {
+        Self { broker: crate::BROKER.to_owned(), id }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Receipt {
+    /// `SEND_OK`, `FLUSH_DISK_TIMEOUT`, `FLUSH_SLAVE_TIMEOUT` or `SLAVE_NOT_AVAILABLE`.
+    pub status: String,
+    pub queue: Queue,
+    pub offset: u64,
+    /// Made by the client.
+    pub id: String,
+    /// Made by the broker, from its address and the log offset.
+    pub offset_id: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Received {
+    pub topic: String,
+    pub queue: Queue,
+    pub offset: u64,
+    pub id: String,
+    pub offset_id: String,
+    pub body: String,
+    pub flag: i32,
+    /// The tag is under `TAGS`, the keys under `KEYS`.
+    pub properties: BTreeMap<String, String>,
+    pub stored_size: usize,
+    pub store_time: i64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Style {
+    Push,
+    Orderly,
+    Broadcast,
+    /// Java's lite pull consumer, or the `Poll` of Go's pull consumer.
+    Lite,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Subscription {
+    pub group: String,
+    pub topic: String,
+    pub style: Style,
+    pub filter: String,
+    /// Whether `filter` is SQL rather than tags.
+    pub sql: bool,
+    /// Where a group without an offset starts.
+    pub from_last: bool,
+}
+
+impl Subscription {
+    /// A push consumer of every tag, from the first offset.
+    pub fn new(group: &str, topic: &str) -> Self {
+        let (group, topic, filter) = (group.to_owned(), topic.to_owned(), "*".to_owned());
+        Self { group, topic, style: Style::Push, filter, sql: false, from_last: false }
+    }
+
+    pub fn style(self, style: Style) -> Self {
+        Self { style, ..self }
+    }
+
+    pub fn filter(self, filter: &str) -> Self {
+        Self { filter: filter.to_owned(), ..self }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Pulled {
+    /// `FOUND`, `NO_NEW_MSG`, `NO_MATCHED_MSG` or `OFFSET_ILLEGAL`.
+    pub status: String,
+    pub next: u64,
+    pub min: u64,
+    pub max: u64,
+    pub messages: Vec<Received>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Offsets {
+    pub min: u64,
+    pub max: u64,
+    pub at_time: u64,
+    pub earliest_time: i64,
+}

@@ -1,0 +1,58 @@
+use std::fs::File;
+use std::net::Ipv4Addr;
+
+use tokio::net::TcpSocket;
+
+const BLOCK: u16 = 5;
+/// Below the ports that the kernel gives to outgoing connections, so a stopped server's stay free.
+const FIRST: u16 = 20_000;
+const BLOCKS: u16 = 2_000;
+
+/// One server's ports, reserved against every other test on the machine until dropped.
+pub struct Ports {
+    base: u16,
+    _lock: File,
+}
+
+impl Ports {
+    pub fn reserve() -> Self {
+        let locks = std::env::temp_dir().join(format!("gantry-test-ports-{}", rustix::process::getuid().as_raw()));
+        std::fs::create_dir_all(&locks).expect("the temporary directory is writable");
+        let start = fastrand::u16(..BLOCKS);
+        let mut bases = (0..BLOCKS).map(|step| FIRST + (start + step) % BLOCKS * BLOCK);
+        let reserved = bases.find_map(|base| {
+            let lock = File::create(locks.join(base.to_string())).ok()?;
+            lock.try_lock().ok()?;
+            (base..base + BLOCK).all(is_free).then_some(Self { base, _lock: lock })
+        });
+        reserved.expect("a free block of ports")
+    }
+
+    pub fn vip(&self) -> u16 {
+        self.base
+    }
+
+    pub fn http(&self) -> u16 {
+        self.base + 1
+    }
+
+    pub fn main(&self) -> u16 {
+        self.base + 2
+    }
+
+    pub fn replication(&self) -> u16 {
+        self.base + 3
+    }
+
+    /// For the test's own use.
+    pub fn spare(&self) -> u16 {
+        self.base + 4
+    }
+}
+
+/// Binds without listening: a child that another thread is forking may hold a copy of the socket for a moment,
+/// and only a listening one would keep the server off its port.
+fn is_free(port: u16) -> bool {
+    let socket = TcpSocket::new_v4().expect("a socket");
+    socket.set_reuseaddr(true).and_then(|()| socket.bind((Ipv4Addr::LOCALHOST, port).into())).is_ok()
+}

@@ -1,0 +1,27 @@
+//! The official clients against real nameserver and broker processes.
+
+/// Makes one test for each official client from an `async fn(Sdk)`.
+macro_rules! with_every_client {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[tokio::test]
+            async fn java4() {
+                super::$test(gantry_tests::Sdk::Java4).await;
+            }
+
+            #[tokio::test]
+            async fn java5() {
+                super::$test(gantry_tests::Sdk::Java5).await;
+            }
+
+            #[tokio::test]
+            async fn go() {
+                super::$test(gantry_tests::Sdk::Go).await;
+            }
+        }
+    )*};
+}
+
+mod groups;
+mod pulling;
+mod sending;
