@@ -1,0 +1,26 @@
+# The image of the operator, and of every cluster that names none. `make image` builds gantry:dev.
+image:
+  repository: gantry
+  tag: dev
+  pullPolicy: IfNotPresent
+# For the operator's pods only. A cluster has its own spec.imagePullSecrets.
+imagePullSecrets: []
+
+# One replica acts, and the others stand by.
+replicas: 2
+logLevel: info
+
+crds:
+  # Set to false if you apply crds/ yourself. Uninstalling never removes them.
+  install: true
+
+resources:
+  requests: {cpu: 25m, memory: 64Mi}
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+# Replaces the default, which prefers different nodes.
+affinity: {}
+priorityClassName: ""
+podSecurityContext: {}

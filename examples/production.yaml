@@ -1,0 +1,36 @@
+# Two replica sets of three brokers. It needs three nodes, ideally in three zones.
+apiVersion: rocketmq.gantry.dev/v1alpha1
+kind: RocketMQCluster
+metadata:
+  name: orders
+spec:
+  # Name your image here. Otherwise the cluster follows the chart's image whenever a pod is recreated.
+  # image: REGISTRY/gantry:0.1.0
+  # imagePullSecrets: [{name: registry-login}]
+  nameServers:
+    replicas: 3
+    resources:
+      requests: {cpu: 100m, memory: 128Mi}
+      limits: {memory: 256Mi}
+  brokers:
+    sets: 2
+    replicas: 3
+    storage:
+      size: 200Gi
+      # storageClassName: fast-ssd
+      whenDeleted: Retain
+    config:
+      flushDiskType: SYNC_FLUSH # acknowledge only what is on every in-sync replica's disk
+      fileReservedTime: 168 # hours
+      autoCreateTopicEnable: false
+      autoCreateSubscriptionGroup: false
+    resources:
+      # Most of the memory is page cache, from which consumers that keep up are served.
+      requests: {cpu: 2, memory: 4Gi}
+      limits: {memory: 4Gi}
+    # The default only prefers to spread. These rules apply to each set on its own.
+    topologySpreadConstraints:
+      - {topologyKey: kubernetes.io/hostname, maxSkew: 1, minDomains: 3, whenUnsatisfiable: DoNotSchedule}
+      - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
+    podLabels:
+      team: orders

@@ -1,0 +1,161 @@
+//! Step 4: carries out a plan.
+
+use std::time::Duration;
+
+use gantry_replication::{RECORD_ANNOTATION, Record};
+use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
+use kube::{Api, Client};
+use ring::rand::SystemRandom;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use crate::Error;
+use crate::cluster::Cluster;
+use crate::error::cause;
+use crate::events::{Event, Events};
+use crate::names::OPERATOR;
+use crate::plan::{Action, Manifest, Plan, SECRET_KEY, Seed, Step};
+
+/// How long to wait for a deleted Service's IP before taking another.
+const IP_RELEASE: Duration = Duration::from_secs(5);
+
+/// Returns the error that ended each chain that did not finish.
+pub async fn apply(client: &Client, events: &Events, cluster: &Cluster, plan: &Plan) -> Vec<Error> {
+    let mut errors = Vec::new();
+    for chain in &plan.chains {
+        for Step { action, manifest } in chain {
+            let api = Api::namespaced_with(client.clone(), &cluster.namespace, &manifest.resource);
+            match (Target { api, manifest, cluster }).carry_out(action).await {
+                Ok(Some(event)) => events.publish(cluster, event).await,
+                Ok(None) => {}
+                Err(error) => {
+                    errors.push(error);
+                    break;
+                }
+            }
+        }
+    }
+    errors
+}
+
+struct Target<'a> {
+    api: Api<DynamicObject>,
+    manifest: &'a Manifest,
+    cluster: &'a Cluster,
+}
+
+impl Target<'_> {
+    async fn carry_out(&self, action: &Action) -> Result<Option<Event>, Error> {
+        let object = self.manifest;
+        let event = match action {
+            Action::Create(seed) => self.create(seed).await?,
+            Action::Update => {
+                self.apply(&object.body).await.map_err(Error::api("update", object))?;
+                Event::normal("Updated", format!("Updated {object}"))
+            }
+            Action::Repair => {
+                self.apply(&object.body).await.map_err(Error::api("repair", object))?;
+                Event::warning("Repaired", format!("Undid an edit to {object}; edit the RocketMQCluster instead"))
+            }
+            Action::Mark => {
+                self.apply(&object.body).await.map_err(Error::api("update", object))?;
+                return Ok(None);
+            }
+            Action::Swap(outcome) => {
+                self.swap().await.map_err(Error::api("update", object))?;
+                Event::normal("RecordWritten", format!("Wrote {object}: {outcome}"))
+            }
+            Action::Delete(why) => {
+                self.delete().await.map_err(Error::api("delete", object))?;
+                Event::warning("Deleted", format!("Deleted {object}: {why}"))
+            }
+        };
+        Ok(Some(event))
+    }
+
+    async fn create(&self, seed: &Seed) -> Result<Event, Error> {
+        let object = self.manifest;
+        if let Some(live) = self.api.get_metadata_opt(object.name()).await.map_err(Error::api("read", object))? {
+            if !self.cluster.may_manage(&live.metadata) {
+                return Err(Error::NameTaken(object.to_string()));
+            }
+            // It is ours, and has lost the label that it is found by.
+            self.apply(&object.clone().only_for(&live.metadata).body).await.map_err(Error::api("repair", object))?;
+            return Ok(Event::warning("Repaired", format!("Put back the labels of {object}")));
+        }
+
+        let mut seeded = object.body.clone();
+        let created = match seed {
+            Seed::Nothing => self.apply(&seeded).await,
+            Seed::ClusterIp(ip) => match self.apply_with_ip(seeded, ip).await {
+                Err(refusal) if refuses_ip(&refusal) => return self.create_with_another_ip(ip, &refusal).await,
+                outcome => outcome,
+            },
+            Seed::RandomKey => {
+                seeded["stringData"] = json!({SECRET_KEY: random_key()?});
+                self.post_then_apply(seeded).await
+            }
+            Seed::PlaceholderRecord => {
+                seeded["metadata"]["annotations"][RECORD_ANNOTATION] = Record::placeholder().into();
+                self.post_then_apply(seeded).await
+            }
+        };
+        created.map_err(Error::api("create", object))?;
+        Ok(Event::normal("Created", format!("Created {object}")))
+    }
+
+    /// The API server frees a Service's IP only after it has announced the deletion.
+    async fn apply_with_ip(&self, mut service: Value, ip: &str) -> kube::Result<()> {
+        service["spec"]["clusterIP"] = json!(ip);
+        let deadline = Instant::now() + IP_RELEASE;
+        loop {
+            match self.apply(&service).await {
+                Err(refusal) if refuses_ip(&refusal) && Instant::now() < deadline => sleep(IP_RELEASE / 10).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn create_with_another_ip(&self, ip: &str, refusal: &kube::Error) -> Result<Event, Error> {
+        let object = self.manifest;
+        self.apply(&object.body).await.map_err(Error::api("create", object))?;
+        Ok(Event::warning("AddressChanged", format!("Created {object} without its former IP {ip}: {}", cause(refusal))))
+    }
+
+    /// Fields that come by POST are not the applier's, so later applies, which lack them, do not remove them.
+    async fn post_then_apply(&self, seeded: Value) -> kube::Result<()> {
+        let created = self.api.create(&post_params(), &dynamic(seeded)?).await?;
+        self.apply(&self.manifest.clone().only_for(&created.metadata).body).await
+    }
+
+    async fn apply(&self, body: &Value) -> kube::Result<()> {
+        self.api.patch(self.manifest.name(), &PatchParams::apply(OPERATOR).force(), &Patch::Apply(body)).await.map(drop)
+    }
+
+    async fn swap(&self) -> kube::Result<()> {
+        self.api.replace(self.manifest.name(), &post_params(), &dynamic(self.manifest.body.clone())?).await.map(drop)
+    }
+
+    async fn delete(&self) -> kube::Result<()> {
+        let uid = self.manifest.body["metadata"]["uid"].as_str().map(str::to_owned);
+        let params = DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
+        self.api.delete(self.manifest.name(), &params).await.map(drop)
+    }
+}
+
+fn refuses_ip(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if status.is_invalid() && status.message.contains("clusterIP"))
+}
+
+fn post_params() -> PostParams {
+    PostParams { field_manager: Some(OPERATOR.to_owned()), ..Default::default() }
+}
+
+fn dynamic(body: Value) -> kube::Result<DynamicObject> {
+    serde_json::from_value(body).map_err(kube::Error::SerdeError)
+}
+
+fn random_key() -> Result<String, Error> {
+    let bytes: [u8; 32] = ring::rand::generate(&SystemRandom::new()).map_err(|_| Error::NoRandomness)?.expose();
+    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
+}

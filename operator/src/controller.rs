@@ -1,0 +1,101 @@
+//! Watches clusters and their objects, and reconciles a cluster whenever one of them changes.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service, ServiceAccount};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use kube::core::{DeserializeGuard, PartialObjectMeta};
+use kube::runtime::controller::{self, Action};
+use kube::runtime::reflector::ObjectRef;
+use kube::runtime::{Controller, watcher};
+use kube::{Api, Client, ResourceExt};
+
+use crate::Error;
+use crate::backoff::Backoff;
+use crate::crd::RocketMqCluster;
+use crate::events::Events;
+use crate::fetch::Kind;
+use crate::names::CLUSTER_LABEL;
+use crate::reconcile::Reconciler;
+
+/// Guarded, so that one resource that cannot be read does not end the watch for all.
+type Watched = DeserializeGuard<RocketMqCluster>;
+
+const CONCURRENT_CLUSTERS: u16 = 8;
+/// One plan's writes come back as a burst of watch events.
+const DEBOUNCE: Duration = Duration::from_millis(50);
+/// The client itself would wait for ever on a connection that went silent.
+const DEADLINE: Duration = Duration::from_secs(60);
+/// Only a safety net: watches bring every change.
+const RESYNC: Duration = Duration::from_secs(600);
+
+struct Context {
+    reconciler: Reconciler,
+    backoff: Mutex<Backoff>,
+}
+
+impl Context {
+    fn backoff(&self) -> MutexGuard<'_, Backoff> {
+        self.backoff.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Runs until it is dropped. That is safe at any point, because every plan starts from what exists.
+pub async fn run(client: Client, default_image: String, instance: &str) {
+    let config = controller::Config::default().concurrency(CONCURRENT_CLUSTERS).debounce(DEBOUNCE);
+    let mut controller = Controller::new(Api::all(client.clone()), watcher::Config::default()).with_config(config);
+    for watch in [
+        watch::<ConfigMap>,
+        watch::<Deployment>,
+        watch::<Lease>,
+        watch::<PersistentVolumeClaim>,
+        watch::<Pod>,
+        watch::<PodDisruptionBudget>,
+        watch::<Role>,
+        watch::<RoleBinding>,
+        watch::<Secret>,
+        watch::<Service>,
+        watch::<ServiceAccount>,
+        watch::<StatefulSet>,
+    ] {
+        controller = watch(controller, client.clone());
+    }
+    let reconciler = Reconciler { events: Events::new(client.clone(), instance), client, default_image };
+    let context = Arc::new(Context { reconciler, backoff: Mutex::default() });
+    let results = controller.run(reconcile, retry, context);
+    results
+        .for_each(async |result| {
+            if let Err(controller::Error::QueueError(error)) = result {
+                tracing::warn!(cause = ?error.to_string(), "a watch failed, and will be resumed");
+            }
+        })
+        .await;
+}
+
+fn watch<K: Kind>(controller: Controller<Watched>, client: Client) -> Controller<Watched> {
+    let labelled = watcher::Config::default().labels(CLUSTER_LABEL);
+    controller.watches(Api::<PartialObjectMeta<K>>::all(client), labelled, |object| {
+        Some(ObjectRef::new(object.labels().get(CLUSTER_LABEL)?).within(object.metadata.namespace.as_deref()?))
+    })
+}
+
+async fn reconcile(cluster: Arc<Watched>, context: Arc<Context>) -> Result<Action, Error> {
+    let (namespace, name) = (cluster.namespace().unwrap_or_default(), cluster.name_any());
+    tokio::time::timeout(DEADLINE, context.reconciler.reconcile(&namespace, &name)).await.or(Err(Error::Timeout))??;
+    context.backoff().succeeded(&cluster.uid().unwrap_or_default());
+    Ok(Action::requeue(RESYNC))
+}
+
+fn retry(cluster: Arc<Watched>, error: &Error, context: Arc<Context>) -> Action {
+    let delay = context.backoff().failed(&cluster.uid().unwrap_or_default(), Instant::now());
+    if !error.is_lost_race() {
+        let (namespace, cause) = (cluster.namespace(), error.to_string());
+        tracing::warn!(namespace, cluster = cluster.name_any(), ?cause, ?delay, "reconciliation failed");
+    }
+    Action::requeue(delay)
+}

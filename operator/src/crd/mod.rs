@@ -1,0 +1,133 @@
+//! The `RocketMQCluster` resource. Doc comments here become the text of `kubectl explain`.
+
+mod definition;
+mod pod;
+mod rules;
+mod status;
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::LocalObjectReference;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use definition::crds_yaml;
+pub use pod::PodSettings;
+pub use status::{ClusterStatus, NameServersStatus, ReplicaStatus, SetStatus};
+
+/// Keys of a `.properties` file, with values as YAML typed them.
+pub type Config = BTreeMap<String, serde_json::Value>;
+
+/// The wanted cluster. Every field has a default.
+#[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "rocketmq.gantry.dev",
+    version = "v1alpha1",
+    kind = "RocketMQCluster",
+    root = "RocketMqCluster",
+    plural = "rocketmqclusters",
+    shortname = "rmq",
+    namespaced,
+    status = "ClusterStatus",
+    doc = "A RocketMQ cluster: nameservers, and replica sets of brokers.",
+    printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#),
+    printcolumn(name = "Status", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].reason"#),
+    printcolumn(name = "Masters", type_ = "string", json_path = ".status.masters"),
+    printcolumn(name = "In-Sync", type_ = "string", json_path = ".status.inSync"),
+    printcolumn(
+        name = "Up-To-Date",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="UpToDate")].status"#
+    ),
+    printcolumn(name = "Nameserver", type_ = "string", json_path = ".status.nameServers.address"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClusterSpec {
+    /// The image of brokers and nameservers. The default is the operator's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// When the image is pulled. The default is Kubernetes' own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", extend("enum" = ["Always", "IfNotPresent", "Never"]))]
+    pub image_pull_policy: Option<String>,
+    /// Secrets in this namespace to pull the image with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_pull_secrets: Option<Vec<LocalObjectReference>>,
+    /// The nameservers, which tell clients where topics are.
+    pub name_servers: NameServers,
+    /// The brokers, which hold the messages.
+    pub brokers: Brokers,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NameServers {
+    /// How many nameservers run.
+    #[schemars(with = "i32")]
+    pub replicas: u32,
+    /// Keys of namesrv.conf. Values are strings, numbers or booleans.
+    #[serde(skip_serializing_if = "Config::is_empty")]
+    #[schemars(schema_with = "rules::namesrv_config")]
+    pub config: Config,
+    #[serde(flatten)]
+    pub pod: PodSettings,
+}
+
+impl Default for NameServers {
+    fn default() -> Self {
+        Self { replicas: 2, config: Config::new(), pod: PodSettings::default() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Brokers {
+    /// How many replica sets there are. Each is one brokerName, with queues of its own. It can only be raised.
+    #[schemars(with = "i32")]
+    pub sets: u32,
+    /// Brokers in each set: a master and its slaves. It can only be raised.
+    #[schemars(with = "i32")]
+    pub replicas: u32,
+    /// The volume of each broker.
+    pub storage: Storage,
+    /// Keys of broker.conf. Values are strings, numbers or booleans.
+    #[serde(skip_serializing_if = "Config::is_empty")]
+    #[schemars(schema_with = "rules::broker_config")]
+    pub config: Config,
+    #[serde(flatten)]
+    pub pod: PodSettings,
+}
+
+impl Default for Brokers {
+    fn default() -> Self {
+        Self { sets: 1, replicas: 2, storage: Storage::default(), config: Config::new(), pod: PodSettings::default() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Storage {
+    /// The size of the volume, such as 10Gi. It cannot be changed.
+    #[schemars(length(max = 32))]
+    pub size: String,
+    /// The volume's StorageClass, if not the default one. It cannot be changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub storage_class_name: Option<String>,
+    /// What happens to the volumes when the cluster is deleted.
+    pub when_deleted: WhenDeleted,
+}
+
+impl Default for Storage {
+    fn default() -> Self {
+        Self { size: "10Gi".to_owned(), storage_class_name: None, when_deleted: WhenDeleted::Retain }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum WhenDeleted {
+    Retain,
+    Delete,
+}

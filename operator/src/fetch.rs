@@ -1,0 +1,92 @@
+//! Step 1: reads a cluster's objects.
+//!
+//! It asks the API server, not a cache: a plan made from a stale copy would repeat writes, and the operator would hold
+//! every object in memory.
+
+use std::fmt::Debug;
+
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Secret, ServiceAccount};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::api::ListParams;
+use kube::core::PartialObjectMeta;
+use kube::{Api, Client, Resource};
+use serde::de::DeserializeOwned;
+
+use crate::cluster::Cluster;
+use crate::names::CLUSTER_LABEL;
+use crate::observed::Observed;
+
+/// A built-in kind that lives in a namespace.
+pub trait Kind:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+{
+}
+
+impl<K> Kind for K where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + Debug
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+pub async fn fetch(client: &Client, cluster: &Cluster) -> kube::Result<Observed> {
+    let reader = Reader { client, cluster };
+    let (services, leases, stateful_sets, pods, claims, others) = tokio::try_join!(
+        reader.managed(),
+        reader.managed(),
+        reader.managed(),
+        reader.labelled(),
+        reader.labelled::<PartialObjectMeta<PersistentVolumeClaim>>(),
+        reader.kinds_known_by_metadata(),
+    )?;
+    let objects = [metadata_of(&services), metadata_of(&leases), metadata_of(&stateful_sets), others].concat();
+    let claims = claims.into_iter().map(|claim| claim.metadata).collect();
+    Ok(Observed { objects, services, leases, stateful_sets, pods, claims })
+}
+
+struct Reader<'a> {
+    client: &'a Client,
+    cluster: &'a Cluster,
+}
+
+impl Reader<'_> {
+    async fn kinds_known_by_metadata(&self) -> kube::Result<Vec<(String, ObjectMeta)>> {
+        let lists = tokio::try_join!(
+            self.metadata::<ConfigMap>(),
+            self.metadata::<Deployment>(),
+            self.metadata::<PodDisruptionBudget>(),
+            self.metadata::<Role>(),
+            self.metadata::<RoleBinding>(),
+            self.metadata::<Secret>(),
+            self.metadata::<ServiceAccount>(),
+        )?;
+        Ok(<[_; 7]>::from(lists).concat())
+    }
+
+    async fn metadata<K: Kind>(&self) -> kube::Result<Vec<(String, ObjectMeta)>> {
+        Ok(metadata_of(&self.managed::<PartialObjectMeta<K>>().await?))
+    }
+
+    async fn managed<K: Kind>(&self) -> kube::Result<Vec<K>> {
+        let mut objects = self.labelled::<K>().await?;
+        objects.retain(|object| self.cluster.may_manage(object.meta()));
+        Ok(objects)
+    }
+
+    async fn labelled<K: Kind>(&self) -> kube::Result<Vec<K>> {
+        let selector = ListParams::default().labels(&format!("{CLUSTER_LABEL}={}", self.cluster.name));
+        Ok(Api::<K>::namespaced(self.client.clone(), &self.cluster.namespace).list(&selector).await?.items)
+    }
+}
+
+pub fn metadata_of<K: Resource<DynamicType = ()>>(objects: &[K]) -> Vec<(String, ObjectMeta)> {
+    objects.iter().map(|object| (K::kind(&()).into_owned(), object.meta().clone())).collect()
+}

@@ -1,0 +1,69 @@
+//! Reads a pod's status: whether it serves, and if not, why.
+
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodCondition};
+use kube::ResourceExt;
+
+use crate::names::COMPONENT_LABEL;
+
+/// The reasons for which the kubelet waits that do not pass by themselves.
+const STUCK_REASONS: [&str; 7] = [
+    "CreateContainerConfigError",
+    "CreateContainerError",
+    "ErrImageNeverPull",
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+    "RunContainerError",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Health {
+    Ready,
+    /// On its way up or down, or running and not ready.
+    Unready(&'static str),
+    /// Not running, and not about to: it crashes, has no image or fits no node.
+    Failing(String),
+}
+
+pub fn health(pod: &Pod) -> Health {
+    if pod.metadata.deletion_timestamp.is_some() {
+        return Health::Unready("is stopping");
+    }
+    if condition(pod, "Ready").is_some_and(|ready| ready.status == "True") {
+        return Health::Ready;
+    }
+    if let Some(scheduled) = condition(pod, "PodScheduled").filter(|scheduled| scheduled.status == "False") {
+        return Health::Failing(format!("fits no node: {}", scheduled.message.as_deref().unwrap_or_default()));
+    }
+    let Some((container, state)) = server(pod).and_then(|container| Some((container, container.state.as_ref()?)))
+    else {
+        return Health::Unready("is starting");
+    };
+    if state.running.is_some() {
+        return Health::Unready("is running, but not ready");
+    }
+    if let Some(waiting) = &state.waiting
+        && let Some(reason) = waiting.reason.as_deref().filter(|reason| STUCK_REASONS.contains(reason))
+    {
+        return Health::Failing(format!("cannot start: {reason}: {}", waiting.message.as_deref().unwrap_or_default()));
+    }
+    let last_exit = container.last_state.as_ref().and_then(|last| last.terminated.as_ref());
+    state.terminated.as_ref().or(last_exit).map_or(Health::Unready("is starting"), |exit| Health::Failing(ended(exit)))
+}
+
+/// A server's last line of output is the error that ended it, unless it was killed.
+fn ended(exit: &ContainerStateTerminated) -> String {
+    let last_line = exit.message.as_deref().and_then(|output| output.lines().rfind(|line| !line.trim().is_empty()));
+    let cause = last_line.filter(|_| exit.exit_code <= 128).or(exit.reason.as_deref()).unwrap_or("no output");
+    format!("exited with code {}: {cause}", exit.exit_code)
+}
+
+/// Our container, among any that were injected. It is named like the component.
+fn server(pod: &Pod) -> Option<&ContainerStatus> {
+    let name = pod.labels().get(COMPONENT_LABEL)?;
+    pod.status.as_ref()?.container_statuses.iter().flatten().find(|container| container.name == *name)
+}
+
+fn condition<'a>(pod: &'a Pod, kind: &str) -> Option<&'a PodCondition> {
+    pod.status.as_ref()?.conditions.iter().flatten().find(|condition| condition.type_ == kind)
+}

@@ -1,0 +1,89 @@
+use std::error::Error;
+use std::io::Write;
+use std::net::SocketAddr;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use clap::{Args, Parser, Subcommand};
+use gantry_daemon::Probes;
+use gantry_operator::leader::Election;
+use gantry_operator::{controller, crd, names};
+use kube::Client;
+
+/// Runs every RocketMQCluster of a Kubernetes cluster.
+#[derive(Parser)]
+#[command(version, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    options: Option<Options>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print the CustomResourceDefinitions
+    Crds,
+}
+
+#[derive(Args)]
+struct Options {
+    /// The image of clusters that name none
+    #[arg(long, env = "GANTRY_DEFAULT_IMAGE", value_name = "IMAGE")]
+    default_image: String,
+    /// This replica's name in the leader Lease and in Events [default: gantry-operator-PID]
+    #[arg(long, env = "POD_NAME", value_name = "NAME")]
+    identity: Option<String>,
+    /// Where to answer /healthz and /readyz [default: nowhere]
+    #[arg(long, value_name = "IP:PORT")]
+    http_address: Option<SocketAddr>,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Arguments::parse() {
+        Arguments { command: None, options: Some(options) } => operate(options),
+        Arguments { .. } => std::io::stdout().write_all(crd::crds_yaml().as_bytes()).map_err(Into::into),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("gantry-operator: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn operate(options: Options) -> Result<(), Box<dyn Error>> {
+    let stop = gantry_daemon::stop_on_signal()?;
+    gantry_daemon::logging::init();
+    let client = Client::try_default().await.map_err(|error| format!("cannot find a Kubernetes cluster: {error}"))?;
+
+    // A replica that stands by is ready too, or a rolling update of the operator would never finish.
+    let reached_api = Arc::new(AtomicBool::new(false));
+    if let Some(address) = options.http_address {
+        let reached_api = Arc::clone(&reached_api);
+        let readiness = move || {
+            if reached_api.load(Ordering::Relaxed) { Ok(()) } else { Err("cannot reach the leader Lease".into()) }
+        };
+        tokio::spawn(Probes::bind(address).await?.serve(readiness, stop.clone()));
+    }
+
+    let identity = options.identity.unwrap_or_else(|| format!("{}-{}", names::OPERATOR, std::process::id()));
+    let mut election = Election::new(client.clone(), names::OPERATOR, &identity);
+    let lead_by_turns = async {
+        loop {
+            tracing::info!(identity, "standing by");
+            election.win(|reached| reached_api.store(reached, Ordering::Relaxed)).await;
+            tracing::info!(identity, "leading");
+            tokio::select! {
+                () = election.hold() => tracing::warn!(identity, "lost the leader Lease"),
+                () = controller::run(client.clone(), options.default_image.clone(), &identity) => {}
+            }
+        }
+    };
+    stop.run_until_cancelled(lead_by_turns).await;
+    election.resign().await;
+    Ok(())
+}

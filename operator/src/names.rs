@@ -1,0 +1,68 @@
+//! The names, labels and ports that users and their scripts rely on.
+
+use gantry_replication::ReplicaId;
+
+/// The field manager of every write, and the value of [`MANAGED_BY_LABEL`].
+pub const OPERATOR: &str = "gantry-operator";
+
+pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
+pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
+/// On everything that belongs to a cluster. The operator watches nothing else.
+pub const CLUSTER_LABEL: &str = "rocketmq.gantry.dev/cluster";
+pub const SET_LABEL: &str = "rocketmq.gantry.dev/set";
+pub const ROLE_LABEL: &str = "rocketmq.gantry.dev/role";
+
+/// On an object: a digest of the manifest that was last applied.
+pub const MANIFEST_ANNOTATION: &str = "rocketmq.gantry.dev/manifest";
+/// On a pod: a digest of everything that it reads only when it starts.
+pub const REVISION_ANNOTATION: &str = "rocketmq.gantry.dev/revision";
+/// On a broker pod: the Service IP that it was started with.
+pub const ADDRESS_ANNOTATION: &str = "rocketmq.gantry.dev/address";
+
+pub const NAMESRV_PORT: i32 = 9876;
+pub const BROKER_PORT: i32 = 10911;
+pub const VIP_PORT: i32 = BROKER_PORT - 2;
+pub const REPLICATION_PORT: i32 = BROKER_PORT + 1;
+pub const HTTP_PORT: i32 = 8080;
+
+/// The nameservers' Deployment, ConfigMap, disruption budget and the Service for clients.
+pub fn namesrv(cluster: &str) -> String {
+    format!("{cluster}-namesrv")
+}
+
+/// The Service through which brokers find every nameserver pod.
+pub fn namesrv_headless(cluster: &str) -> String {
+    format!("{cluster}-namesrv-headless")
+}
+
+pub fn replication_secret(cluster: &str) -> String {
+    format!("{cluster}-replication")
+}
+
+/// A nameserver Service's address from any namespace, whatever the cluster's DNS domain is.
+pub fn namesrv_address(service: &str, namespace: &str) -> String {
+    format!("{service}.{namespace}.svc:{NAMESRV_PORT}")
+}
+
+/// One replica set of a cluster.
+#[derive(Clone, Debug)]
+pub struct Set {
+    /// The brokerName, and the name of each object that a set has one of.
+    pub name: String,
+    pub replicas: u32,
+}
+
+impl Set {
+    pub fn new(cluster: &str, index: u32, replicas: u32) -> Self {
+        Self { name: format!("{cluster}-broker-{index}"), replicas }
+    }
+
+    /// The name of a replica's pod and of its Service.
+    pub fn replica_name(&self, replica: ReplicaId) -> String {
+        format!("{}-{replica}", self.name)
+    }
+
+    pub fn replicas(&self) -> impl Iterator<Item = (ReplicaId, String)> + '_ {
+        (0..self.replicas).map(ReplicaId).map(|replica| (replica, self.replica_name(replica)))
+    }
+}

@@ -1,0 +1,75 @@
+//! What exists of one cluster, and the questions that planning and reporting ask about it.
+
+use gantry_replication::{RECORD_ANNOTATION, Record, RecordError};
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::{Resource, ResourceExt};
+
+use crate::cluster::controller_of;
+use crate::names::{COMPONENT_LABEL, Set};
+
+/// Holds no object that belongs to someone else.
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    /// The kind and metadata of every object that the operator makes, those below included.
+    pub objects: Vec<(String, ObjectMeta)>,
+    pub services: Vec<Service>,
+    pub leases: Vec<Lease>,
+    pub stateful_sets: Vec<StatefulSet>,
+    pub pods: Vec<Pod>,
+    pub claims: Vec<ObjectMeta>,
+}
+
+impl Observed {
+    pub fn metadata(&self, kind: &str, name: &str) -> Option<&ObjectMeta> {
+        let found = self.objects.iter().find(|(its_kind, meta)| its_kind == kind && meta.name.as_deref() == Some(name));
+        found.map(|(_, metadata)| metadata)
+    }
+
+    pub fn service_ip(&self, name: &str) -> Option<&str> {
+        named(&self.services, name)?.spec.as_ref()?.cluster_ip.as_deref()
+    }
+
+    pub fn lease(&self, set: &Set) -> Option<&Lease> {
+        named(&self.leases, &set.name)
+    }
+
+    /// The set's election record, if its Lease holds a usable one.
+    pub fn record(&self, set: &Set) -> Option<Record> {
+        record_in(self.lease(set)?).ok()
+    }
+
+    pub fn stateful_set(&self, set: &Set) -> Option<&StatefulSet> {
+        named(&self.stateful_sets, &set.name)
+    }
+
+    pub fn broker_pod(&self, set: &Set, name: &str) -> Option<&Pod> {
+        let set_uid = self.stateful_set(set)?.metadata.uid.as_ref()?;
+        named(&self.pods, name).filter(|pod| controller_of(&pod.metadata).is_some_and(|owner| owner.uid == *set_uid))
+    }
+
+    /// The nameserver pods that are neither leaving nor left over from an eviction.
+    pub fn namesrv_pods(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.iter().filter(|pod| {
+            let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+            pod.labels().get(COMPONENT_LABEL).is_some_and(|component| component == "namesrv")
+                && pod.metadata.deletion_timestamp.is_none()
+                && !matches!(phase, Some("Failed" | "Succeeded"))
+        })
+    }
+}
+
+pub fn record_in(lease: &Lease) -> Result<Record, RecordError> {
+    let annotation = lease.annotations().get(RECORD_ANNOTATION).map(String::as_str);
+    Record::from_annotation(annotation, lease.metadata.uid.as_deref().unwrap_or_default())
+}
+
+pub fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    metadata.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+fn named<'a, K: Resource>(objects: &'a [K], name: &str) -> Option<&'a K> {
+    objects.iter().find(|object| object.meta().name.as_deref() == Some(name))
+}

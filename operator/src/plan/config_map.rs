@@ -1,0 +1,62 @@
+//! The config files of brokers and nameservers.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+
+use super::pod_template::{CONFIG_DIR, DATA_DIR};
+use super::{Component, Manifest, secret};
+use crate::cluster::Cluster;
+use crate::names::{self, BROKER_PORT, HTTP_PORT, NAMESRV_PORT, REPLICATION_PORT, Set};
+use crate::observed::Observed;
+use crate::properties::Properties;
+use crate::validate::Settings;
+
+pub const NAMESRV_FILE: &str = "namesrv.conf";
+
+/// The keys that a nameserver must restart for.
+pub fn namesrv_at_start(settings: &Settings) -> Properties {
+    (settings.namesrv.clone())
+        .with("listenPort", NAMESRV_PORT)
+        .with("httpPort", HTTP_PORT)
+        .with("kvConfigPath", format!("{DATA_DIR}/kvConfig.json"))
+}
+
+pub fn namesrv(cluster: &Cluster, settings: &Settings) -> Manifest {
+    let sets: Vec<_> = cluster.sets().map(|set| set.name).collect();
+    let file = namesrv_at_start(settings).with("expectedBrokerNames", sets.join(","));
+    config_map(cluster, Component::NameServer, BTreeMap::from([(NAMESRV_FILE.to_owned(), file.to_string())]))
+}
+
+/// The keys that all replicas of a set share.
+pub fn broker_shared(cluster: &Cluster, settings: &Settings, set: &Set) -> Properties {
+    (settings.broker.clone())
+        .with("brokerClusterName", &cluster.name)
+        .with("brokerName", &set.name)
+        .with("listenPort", BROKER_PORT)
+        .with("haListenPort", REPLICATION_PORT)
+        .with("httpPort", HTTP_PORT)
+        .with("namesrvAddr", names::namesrv_address(&names::namesrv_headless(&cluster.name), &cluster.namespace))
+        .with("storePathRootDir", format!("{DATA_DIR}/store"))
+        .with("haSecretFile", format!("{}/{}", secret::MOUNT_DIR, secret::KEY))
+        .with("electionLease", format!("{}/{}", cluster.namespace, set.name))
+}
+
+/// One file for each replica, named after its pod. `None` until every replica's Service has an IP.
+pub fn brokers(cluster: &Cluster, settings: &Settings, set: &Set, observed: &Observed) -> Option<Manifest> {
+    let shared = broker_shared(cluster, settings, set);
+    let files = set.replicas().map(|(replica, name)| {
+        let file = shared.clone().with("replicaId", replica).with("brokerIP1", observed.service_ip(&name)?);
+        Some((format!("{name}.conf"), file.to_string()))
+    });
+    Some(config_map(cluster, Component::Broker(set), files.collect::<Option<_>>()?))
+}
+
+/// The path of a broker's own file, for Kubernetes to expand.
+pub fn broker_path() -> String {
+    format!("{CONFIG_DIR}/$(POD_NAME).conf")
+}
+
+fn config_map(cluster: &Cluster, component: Component, files: BTreeMap<String, String>) -> Manifest {
+    Manifest::new(ConfigMap { metadata: component.metadata(cluster), data: Some(files), ..Default::default() })
+}

@@ -1,0 +1,60 @@
+//! An object of any kind, as the operator wants it.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::Resource;
+use kube::api::ApiResource;
+use ring::digest::SHA256;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::names::MANIFEST_ANNOTATION;
+use crate::observed::annotation;
+
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    pub resource: ApiResource,
+    pub body: Value,
+}
+
+impl Manifest {
+    pub fn new<K: Resource<DynamicType = ()> + Serialize>(object: K) -> Self {
+        Self { resource: ApiResource::erase::<K>(&()), body: json!(object) }
+    }
+
+    pub fn kind(&self) -> &str {
+        &self.resource.kind
+    }
+
+    pub fn name(&self) -> &str {
+        self.body["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
+    /// Adds the digest by which [`Self::was_applied_to`] knows this manifest again.
+    pub(super) fn stamped(mut self) -> Self {
+        self.body["metadata"]["annotations"][MANIFEST_ANNOTATION] = digest(&self.body).into();
+        self
+    }
+
+    pub(super) fn was_applied_to(&self, live: &ObjectMeta) -> bool {
+        annotation(live, MANIFEST_ANNOTATION) == self.body["metadata"]["annotations"][MANIFEST_ANNOTATION].as_str()
+    }
+
+    /// Makes the write fail if the name has meanwhile gone to another object.
+    pub fn only_for(mut self, live: &ObjectMeta) -> Self {
+        self.body["metadata"]["uid"] = json!(live.uid);
+        self
+    }
+}
+
+impl fmt::Display for Manifest {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}", self.kind(), self.name())
+    }
+}
+
+pub fn digest(value: &Value) -> String {
+    let hash = ring::digest::digest(&SHA256, value.to_string().as_bytes());
+    hash.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}

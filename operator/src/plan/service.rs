@@ -1,0 +1,59 @@
+//! The addresses of a cluster.
+
+use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+use super::{Component, Manifest};
+use crate::cluster::Cluster;
+use crate::names::{self, BROKER_PORT, NAMESRV_PORT, Set, VIP_PORT};
+
+/// For clients: only nameservers that know every set.
+pub fn namesrv(cluster: &Cluster) -> Manifest {
+    service(cluster, Component::NameServer, names::namesrv(&cluster.name), namesrv_spec(cluster))
+}
+
+/// For brokers: every nameserver, since one becomes ready only after the brokers have registered with it.
+pub fn namesrv_headless(cluster: &Cluster) -> Manifest {
+    let spec = ServiceSpec {
+        cluster_ip: Some("None".into()),
+        publish_not_ready_addresses: Some(true),
+        ..namesrv_spec(cluster)
+    };
+    service(cluster, Component::NameServer, names::namesrv_headless(&cluster.name), spec)
+}
+
+/// One broker's address in routes. Clients keep a route for 30 s, so it must outlive the pod and not wait for probes.
+pub fn replica(cluster: &Cluster, set: &Set, name: &str) -> Manifest {
+    let component = Component::Broker(set);
+    let mut selector = component.selector_labels(cluster);
+    selector.insert("statefulset.kubernetes.io/pod-name".to_owned(), name.to_owned());
+    let spec = ServiceSpec {
+        selector: Some(selector),
+        ports: Some(vec![port("broker", BROKER_PORT), port("vip", VIP_PORT)]),
+        publish_not_ready_addresses: Some(true),
+        ..Default::default()
+    };
+    service(cluster, component, name.to_owned(), spec)
+}
+
+fn namesrv_spec(cluster: &Cluster) -> ServiceSpec {
+    ServiceSpec {
+        selector: Some(Component::NameServer.selector_labels(cluster)),
+        ports: Some(vec![port("namesrv", NAMESRV_PORT)]),
+        ..Default::default()
+    }
+}
+
+fn service(cluster: &Cluster, component: Component, name: String, spec: ServiceSpec) -> Manifest {
+    Manifest::new(Service { metadata: component.metadata_named(cluster, name), spec: Some(spec), status: None })
+}
+
+fn port(name: &str, number: i32) -> ServicePort {
+    ServicePort {
+        name: Some(name.into()),
+        port: number,
+        target_port: Some(IntOrString::Int(number)),
+        protocol: Some("TCP".into()),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,95 @@
+//! The brokers of one replica set.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec, StatefulSetUpdateStrategy};
+use k8s_openapi::api::core::v1::{
+    Container, EnvVar, EnvVarSource, ObjectFieldSelector, PersistentVolumeClaim, PersistentVolumeClaimSpec, PodSpec,
+    PodTemplateSpec, VolumeResourceRequirements,
+};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use super::pod_template::{DATA_DIR, Server, mount, port};
+use super::{Component, Manifest, config_map, secret};
+use crate::cluster::Cluster;
+use crate::names::{BROKER_PORT, REPLICATION_PORT, Set, VIP_PORT};
+use crate::validate::Settings;
+
+pub const DATA_VOLUME: &str = "data";
+
+/// Longer than the 30 s for which clients keep a route.
+const STOP_GRACE_SECONDS: i64 = 60;
+
+pub fn brokers(cluster: &Cluster, set: &Set, template: &PodTemplateSpec) -> Manifest {
+    let component = Component::Broker(set);
+    let spec = StatefulSetSpec {
+        replicas: Some(set.replicas.cast_signed()),
+        selector: component.selector(cluster),
+        // No replica is ready before the first election, and that needs all of them.
+        pod_management_policy: Some("Parallel".into()),
+        // Kubernetes would restart by ordinal, whoever is master and whoever is in sync.
+        update_strategy: Some(StatefulSetUpdateStrategy { type_: Some("OnDelete".into()), rolling_update: None }),
+        template: template.clone(),
+        volume_claim_templates: Some(vec![claim_template(cluster)]),
+        ..Default::default()
+    };
+    Manifest::new(StatefulSet { metadata: component.metadata(cluster), spec: Some(spec), status: None })
+}
+
+/// Pods that were started with another Secret than `secret_uid` are outdated: they cannot talk to new ones.
+pub fn template(cluster: &Cluster, settings: &Settings, set: &Set, secret_uid: Option<&str>) -> PodTemplateSpec {
+    let secret = secret::volume(cluster);
+    let container = Container {
+        command: Some(vec!["gantry-broker".into(), "-c".into(), config_map::broker_path()]),
+        env: Some(vec![
+            from_pod("POD_NAME", "metadata.name"),
+            from_pod("GANTRY_POD_IP", "status.podIP"),
+            from_pod("GANTRY_NODE_NAME", "spec.nodeName"),
+        ]),
+        ports: Some(vec![port("broker", BROKER_PORT), port("vip", VIP_PORT), port("replication", REPLICATION_PORT)]),
+        volume_mounts: Some(vec![mount(DATA_VOLUME, DATA_DIR), mount(&secret.name, secret::MOUNT_DIR)]),
+        ..Default::default()
+    };
+    let config = config_map::broker_shared(cluster, settings, set);
+    let server = Server {
+        component: Component::Broker(set),
+        wishes: &cluster.spec.brokers.pod,
+        default_requests: [("cpu", "100m"), ("memory", "128Mi")],
+        read_at_start: format!("{config}{}", secret_uid.unwrap_or_default()),
+        container,
+        pod: PodSpec {
+            service_account_name: Some(set.name.clone()),
+            termination_grace_period_seconds: Some(STOP_GRACE_SECONDS),
+            volumes: Some(vec![secret]),
+            ..Default::default()
+        },
+    };
+    server.into_template(cluster, &settings.image)
+}
+
+/// Whether a pod that is created now gets the present template.
+pub fn is_seen_by_its_controller(set: &StatefulSet) -> bool {
+    set.status.as_ref().is_some_and(|status| status.observed_generation == set.metadata.generation)
+}
+
+fn claim_template(cluster: &Cluster) -> PersistentVolumeClaim {
+    let storage = &cluster.spec.brokers.storage;
+    let requests = BTreeMap::from([("storage".to_owned(), Quantity(storage.size.clone()))]);
+    PersistentVolumeClaim {
+        metadata: ObjectMeta { name: Some(DATA_VOLUME.into()), ..Default::default() },
+        spec: Some(PersistentVolumeClaimSpec {
+            access_modes: Some(vec!["ReadWriteOnce".into()]),
+            storage_class_name: storage.storage_class_name.clone(),
+            resources: Some(VolumeResourceRequirements { requests: Some(requests), limits: None }),
+            ..Default::default()
+        }),
+        status: None,
+    }
+}
+
+fn from_pod(name: &str, field_path: &str) -> EnvVar {
+    let field = ObjectFieldSelector { api_version: Some("v1".into()), field_path: field_path.into() };
+    let source = EnvVarSource { field_ref: Some(field), ..Default::default() };
+    EnvVar { name: name.into(), value: None, value_from: Some(source) }
+}

@@ -1,0 +1,24 @@
+//! Writes `.properties` files.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+
+use gantry_daemon::config::escape;
+
+/// Keys must be plain words. Values may be any text, and read back unchanged.
+#[derive(Clone, Debug, Default)]
+pub struct Properties(BTreeMap<String, String>);
+
+impl Properties {
+    #[must_use]
+    pub fn with(mut self, key: &str, value: impl Display) -> Self {
+        self.0.insert(key.to_owned(), value.to_string());
+        self
+    }
+}
+
+impl Display for Properties {
+    fn fmt(&self, file: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|(key, value)| writeln!(file, "{key}={}", escape(value)))
+    }
+}

@@ -1,0 +1,177 @@
+//! A cluster and its objects, as plain data to plan from.
+
+use gantry_operator::cluster::Cluster;
+use gantry_operator::crd::ClusterStatus;
+use gantry_operator::names::OPERATOR;
+use gantry_operator::observed::Observed;
+use gantry_operator::plan::{Action, Plan, Seed, Step, plan};
+use gantry_operator::report::{self, Outcome};
+use gantry_operator::validate::validate;
+use gantry_replication::{RECORD_ANNOTATION, Record};
+use k8s_openapi::jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+pub const SET: &str = "demo-broker-0";
+
+pub struct World {
+    pub cluster: Cluster,
+    objects: Vec<Value>,
+    created: u32,
+}
+
+impl World {
+    pub fn new(spec: Value) -> Self {
+        let metadata = json!({"name": "demo", "namespace": "shop", "uid": "cluster-uid", "generation": 1});
+        let resource = json!({"apiVersion": "rocketmq.gantry.dev/v1alpha1", "kind": "RocketMQCluster",
+            "metadata": metadata, "spec": spec});
+        Self { cluster: Cluster::new(typed(&resource)).unwrap(), objects: Vec::new(), created: 0 }
+    }
+
+    /// The default cluster with ready pods, where replica 1 leads epoch 3.
+    pub fn running() -> Self {
+        let mut world = Self::new(json!({}));
+        world.settle();
+        world.start_pod("StatefulSet", SET, "demo-broker-0-0");
+        world.start_pod("StatefulSet", SET, "demo-broker-0-1");
+        world.start_pod("Deployment", "demo-namesrv", "demo-namesrv-a");
+        world.start_pod("Deployment", "demo-namesrv", "demo-namesrv-b");
+        world.elect(1, &[0, 1]);
+        world.settle();
+        world
+    }
+
+    pub fn edit(&mut self, spec: Value) {
+        self.cluster.spec = typed(&spec);
+        self.cluster.generation += 1;
+    }
+
+    pub fn plan(&self) -> Plan {
+        plan(&self.cluster, &validate(&self.cluster.spec, "gantry:test").unwrap(), &self.observed())
+    }
+
+    pub fn status(&self, second: i64) -> ClusterStatus {
+        let outcome = Outcome::applied(self.plan().outdated_pods, &[]);
+        report::status(&self.cluster, &self.observed(), &outcome, Timestamp::from_second(second).unwrap())
+    }
+
+    /// Plans, stores and reports until nothing is left to do, and returns every step.
+    pub fn settle(&mut self) -> Vec<Step> {
+        let mut all = Vec::new();
+        for _ in 0..5 {
+            let steps = self.plan().chains.concat();
+            self.cluster.status = self.status(0);
+            if steps.is_empty() {
+                return all;
+            }
+            steps.iter().for_each(|step| self.store(step));
+            all.extend(steps);
+        }
+        panic!("the plans never end: {:#?}", summary(&all));
+    }
+
+    pub fn object(&mut self, kind: &str, name: &str) -> &mut Value {
+        let found = self.objects.iter_mut().find(|object| object["kind"] == kind && object["metadata"]["name"] == name);
+        found.unwrap_or_else(|| panic!("there is no {kind} {name}"))
+    }
+
+    pub fn add(&mut self, object: Value) {
+        self.objects.push(object);
+    }
+
+    pub fn remove(&mut self, kind: &str, name: &str) {
+        self.objects.retain(|object| object["kind"] != kind || object["metadata"]["name"] != name);
+    }
+
+    pub fn record(&self) -> Record {
+        self.observed().record(&self.cluster.sets().next().unwrap()).unwrap()
+    }
+
+    pub fn set_record(&mut self, annotation: &str) {
+        self.object("Lease", SET)["metadata"]["annotations"][RECORD_ANNOTATION] = json!(annotation);
+    }
+
+    pub fn elect(&mut self, master: u32, in_sync: &[u32]) {
+        let identity = |replica: u32| json!({"replica": replica, "volume": "a", "run": "b"});
+        let run = |replica| {
+            let mut run = identity(replica);
+            merge(&mut run, &json!({"address": "", "node": "", "log": {"lastEpoch": 0, "end": 0}}));
+            run
+        };
+        let mut record = json!(self.record());
+        let in_sync: Vec<_> = in_sync.iter().copied().map(identity).collect();
+        merge(&mut record, &json!({"epoch": 3, "master": master, "inSync": in_sync, "runs": [run(0), run(1)]}));
+        self.set_record(&record.to_string());
+    }
+
+    pub fn crash(&mut self, pod: &str, exit: Value) {
+        let state = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+        self.object("Pod", pod)["status"] =
+            json!({"containerStatuses": [{"name": "broker", "state": state, "lastState": {"terminated": exit}}]});
+    }
+
+    fn start_pod(&mut self, kind: &str, parent: &str, name: &str) {
+        let parent = self.object(kind, parent);
+        let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": "", "uid": parent["metadata"]["uid"],
+            "controller": true});
+        let mut pod = parent["spec"]["template"].clone();
+        let metadata = json!({"name": name, "uid": name, "ownerReferences": [owner]});
+        let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        merge(&mut pod, &json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "status": status}));
+        self.add(pod);
+    }
+
+    fn store(&mut self, Step { action, manifest }: &Step) {
+        let mut body = manifest.body.clone();
+        body["metadata"]["managedFields"] = json!([{"manager": OPERATOR, "operation": "Apply", "fieldsV1": {}}]);
+        match action {
+            Action::Create(seed) => {
+                self.created += 1;
+                body["metadata"]["uid"] = json!(format!("uid-{}", self.created));
+                match (manifest.kind(), seed) {
+                    (_, Seed::ClusterIp(ip)) => body["spec"]["clusterIP"] = json!(ip),
+                    ("Service", _) => body["spec"]["clusterIP"] = json!(format!("10.96.0.{}", self.created)),
+                    ("Lease", _) => body["metadata"]["annotations"][RECORD_ANNOTATION] = json!(Record::placeholder()),
+                    ("StatefulSet", _) => body["status"] = json!({"replicas": 0}),
+                    _ => {}
+                }
+                self.add(body);
+            }
+            Action::Delete(_) => self.remove(manifest.kind(), manifest.name()),
+            _ => merge(self.object(manifest.kind(), manifest.name()), &body),
+        }
+    }
+
+    fn observed(&self) -> Observed {
+        let claims = self.objects.iter().filter(|object| object["kind"] == "PersistentVolumeClaim");
+        Observed {
+            objects: self.objects.iter().map(|object| (typed(&object["kind"]), typed(&object["metadata"]))).collect(),
+            services: self.all("Service"),
+            leases: self.all("Lease"),
+            stateful_sets: self.all("StatefulSet"),
+            pods: self.all("Pod"),
+            claims: claims.map(|claim| typed(&claim["metadata"])).collect(),
+        }
+    }
+
+    fn all<K: DeserializeOwned>(&self, kind: &str) -> Vec<K> {
+        self.objects.iter().filter(|object| object["kind"] == kind).map(typed).collect()
+    }
+}
+
+/// Each step as in "Update ConfigMap demo-namesrv".
+pub fn summary(steps: &[Step]) -> Vec<String> {
+    let verb = |action: &Action| format!("{action:?}").split('(').next().unwrap().to_owned();
+    steps.iter().map(|step| format!("{} {}", verb(&step.action), step.manifest)).collect()
+}
+
+fn typed<T: DeserializeOwned>(value: &Value) -> T {
+    serde_json::from_value(value.clone()).unwrap()
+}
+
+fn merge(target: &mut Value, patch: &Value) {
+    match patch {
+        Value::Object(fields) => fields.iter().for_each(|(key, value)| merge(&mut target[key], value)),
+        other => *target = other.clone(),
+    }
+}
