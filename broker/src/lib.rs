@@ -1,3 +1,4 @@
 //! A RocketMQ broker.
 
 pub mod config;
+pub mod registration;
