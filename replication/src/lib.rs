@@ -1,5 +1,35 @@
 //! Who leads, what is committed and how a replica catches up, without I/O.
+//!
+//! [`Machine`] is one replica. `docs/replication.md` holds the numbered rules that the comments cite.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `record` | The election record, and how it sits in a Lease |
+//! | `machine`, `action`, `status` | Inputs, outputs and reports |
+//! | `election` | One run's view of the record, and its swaps |
+//! | `master`, `members`, `feed` | Leading: the epoch, the commit point and members, one slave's link |
+//! | `slave`, `upstream`, `log` | Following: whom and when to claim, the link, matching two logs |
+//! | `message` | The wire format |
 
+mod action;
+mod election;
+mod feed;
+mod local;
+mod log;
+mod machine;
+mod master;
+mod members;
+mod message;
 mod record;
+mod settings;
+mod slave;
+mod status;
+mod upstream;
 
+pub use action::{Action, CloseReason, DiskOutcome, DiskTask, LinkId, Peer};
+pub use log::{LogState, Refusal};
+pub use machine::Machine;
+pub use message::{FrameError, MAX_FRAME_BYTES, Message};
 pub use record::{Announcement, Identity, Leadership, LogRank, RECORD_ANNOTATION, Record, RecordError, ReplicaId};
+pub use settings::{Mode, Settings};
+pub use status::{Position, Progress, SlaveReport, Wait};

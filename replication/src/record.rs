@@ -60,7 +60,7 @@ pub struct Announcement {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
-    version: u32,
+    pub(crate) version: u32,
     /// The UID of the Lease that the record was made for. A restored copy has another one.
     pub lease_uid: String,
     /// Raised by every swap.
@@ -236,8 +236,12 @@ impl Record {
         Leadership::OpenToBest(candidates.into_iter().filter(|replica| rank(*replica) == best).collect())
     }
 
+    pub(crate) fn has_surviving_member(&self) -> bool {
+        self.in_sync.iter().any(|member| self.is_latest(*member))
+    }
+
     /// The replicas whose logs rule 8 compares.
-    pub(crate) fn recovery_candidates(&self) -> Vec<ReplicaId> {
+    fn recovery_candidates(&self) -> Vec<ReplicaId> {
         if self.is_blank() {
             (0..self.replicas).map(ReplicaId).collect()
         } else {
