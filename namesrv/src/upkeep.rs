@@ -51,6 +51,9 @@ fn warm_up(state: &State, expected: &[String], now: Instant) {
     let expected = if expected.is_empty() { Vec::from_iter(state.remembered.clone()) } else { expected.to_vec() };
     let warmth = Warmth::judge(&state.routes.lock(), &expected, state.started, state.config.warm_up_timeout, now);
     match &warmth {
+        Warmth::Cold(missing) if warmth != *state.warmth.borrow() => {
+            tracing::info!(?missing, at_most = ?state.config.warm_up_timeout, "clients wait for brokers to register");
+        }
         Warmth::Cold(_) => {}
         Warmth::Warm => tracing::info!("serving clients"),
         Warmth::GaveUp(missing) => {

@@ -1,0 +1,9 @@
+//! The protocol through its public interface.
+
+#![allow(clippy::unwrap_used)]
+
+mod bodies;
+mod client;
+mod cpp_quirks;
+mod frames;
+mod kv_config;
