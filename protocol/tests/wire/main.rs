@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bodies;
+mod captured;
 mod client;
 mod cpp_quirks;
 mod frames;
