@@ -105,8 +105,9 @@ impl Driver {
         }
         command.arg(nameservers).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = Process::spawn_with_own_stdout(&mut command, &home.path().join("log"));
-        let requests = ChildStdin::from_std(process.child.stdin.take().expect("piped")).expect("a pipe");
-        let answers = ChildStdout::from_std(process.child.stdout.take().expect("piped")).expect("a pipe");
+        let (requests, answers) = process.take_pipes();
+        let requests = ChildStdin::from_std(requests).expect("a pipe");
+        let answers = ChildStdout::from_std(answers).expect("a pipe");
         let mut driver = Self { sdk, requests, answers: BufReader::new(answers), _process: process, home };
         assert_eq!(driver.ask_ok::<String>("version", json!({})).await, sdk.version());
         driver

@@ -1,7 +1,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus};
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -18,7 +18,7 @@ pub fn binary(name: &str) -> PathBuf {
 
 /// A child that writes to a log file, and is killed when dropped.
 pub struct Process {
-    pub(crate) child: Child,
+    child: Child,
     log: PathBuf,
 }
 
@@ -42,6 +42,11 @@ impl Process {
     pub fn spawn_with_own_stdout(command: &mut Command, log: &Path) -> Self {
         let child = command.stderr(append_to(log)).spawn();
         Self { child: child.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}")), log: log.to_owned() }
+    }
+
+    /// Its standard input and output, which the command must have piped.
+    pub fn take_pipes(&mut self) -> (ChildStdin, ChildStdout) {
+        self.child.stdin.take().zip(self.child.stdout.take()).expect("both are piped")
     }
 
     pub fn id(&self) -> u32 {

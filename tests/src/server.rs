@@ -77,8 +77,12 @@ impl Server {
 
     /// Sets one key for the next start.
     pub fn set(&mut self, key: &str, value: impl ToString) {
-        self.settings.retain(|(known, _)| known != key);
+        self.unset(key);
         self.settings.push((key.to_owned(), value.to_string()));
+    }
+
+    pub fn unset(&mut self, key: &str) {
+        self.settings.retain(|(known, _)| known != key);
     }
 
     /// Sets keys for the next start: `key=value`, separated by white space.

@@ -1,0 +1,55 @@
+# Each cargo call covers the workspace and its tests, so that all of them share one build of the dependencies.
+.PHONY: help tools build lint test test-unit test-clients test-kubernetes image demo down crds fixtures bench
+.NOTPARALLEL:
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
+
+tools: ## Install what the other targets need (they also do it themselves)
+	@scripts/need cargo cc javac mvn go shellcheck
+	tests/clients/build
+
+build: ## Build the programs and their tests into target/debug
+	@scripts/need cargo cc
+	cargo build --locked --workspace --all-targets
+
+lint: ## Check formatting, clippy, shell scripts, the Go driver and the chart
+	@scripts/need cargo cc go
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	scripts/lint-shell
+	cd tests/clients/go && go vet . && ! gofmt -l . | grep .
+	tests/kubelab/lint-chart
+
+test: test-unit test-clients test-kubernetes ## Run every tier of tests
+
+test-unit: build ## Unit, property and simulation tests
+	cargo test --locked --workspace --exclude gantry-tests
+
+test-clients: build ## The official Java and Go clients against real processes; ONLY=word picks tests
+	scripts/test-clients $(ONLY)
+
+test-kubernetes: build ## The operator on real Kubernetes
+	tests/kubelab/test $(ONLY)
+
+image: ## Build the image gantry:dev on the local Kubernetes
+	@scripts/need cargo cc
+	tests/kubelab/image
+
+demo: ## Start a local Kubernetes, install Gantry, send and consume
+	@scripts/need cargo cc
+	tests/kubelab/demo
+
+down: ## Stop the local Kubernetes
+	tests/kubelab/kubelab down
+
+crds: build ## Generate the CRDs from the Rust types
+	target/debug/gantry-operator crds >target/rocketmqclusters.yaml
+	cp target/rocketmqclusters.yaml crds/
+	cp target/rocketmqclusters.yaml charts/gantry/files/
+
+fixtures: build tools ## Record the wire fixtures again from the official clients and Apache's servers
+	target/debug/capture-fixtures
+
+bench: build ## Measure Gantry and Apache RocketMQ side by side
+	scripts/bench
