@@ -1,5 +1,6 @@
 //! From files and overrides to a checked config, with messages that say where each thing was written.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -92,19 +93,22 @@ impl Source {
     pub fn load<C: Config>(&self) -> Result<Loaded<C>, ConfigError> {
         let mut loaded = Loaded { config: C::default(), warnings: Vec::new() };
         let mut errors = Vec::new();
-        for (index, setting) in self.settings.iter().enumerate() {
-            match self.settings[index + 1..].iter().find(|later| later.key == setting.key) {
-                Some(later) => loaded.warnings.extend(repeated::<C>(setting, later)),
-                None => match apply(&mut loaded.config, setting) {
-                    Ok(warning) => loaded.warnings.extend(warning),
-                    Err(error) => errors.push(error),
-                },
+        let winners: HashMap<_, _> = self.settings.iter().map(|setting| (setting.key.as_str(), setting)).collect();
+        for setting in &self.settings {
+            let winner = winners[setting.key.as_str()];
+            if !std::ptr::eq(setting, winner) {
+                loaded.warnings.extend(repeated::<C>(setting, winner));
+                continue;
+            }
+            match apply(&mut loaded.config, setting) {
+                Ok(warning) => loaded.warnings.extend(warning),
+                Err(error) => errors.push(error),
             }
         }
         if errors.is_empty()
             && let Err(conflict) = loaded.config.finish()
         {
-            errors.push(match self.settings.iter().rfind(|setting| setting.key == conflict.key) {
+            errors.push(match winners.get(conflict.key) {
                 Some(setting) => setting.error(&conflict.problem),
                 None => format!("{}: {}", conflict.key, conflict.problem),
             });
@@ -125,7 +129,9 @@ fn apply<C: Config>(config: &mut C, setting: &Setting) -> Result<Option<String>,
     let (place, key) = (setting.place(), setting.key.as_str());
     if C::NAMES.contains(&key) {
         let text = setting.value.as_ref().map_err(|problem| setting.error(problem))?;
-        config.set(key, text).map_err(|problem| setting.error(&format!("bad value {}: {problem}", quote(text))))?;
+        let quoted = text.starts_with(['"', '\'', '“', '‘']);
+        let outcome = if quoted { Err("write it without quotes".to_owned()) } else { config.set(key, text) };
+        outcome.map_err(|problem| setting.error(&format!("bad value {}: {problem}", quote(text))))?;
         return Ok(text.contains("${").then(|| format!("{place}: {key}: ${{...}} is not expanded")));
     }
     let Some(group) = C::FOREIGN.iter().find(|group| group.keys().any(|known| known == key)) else {

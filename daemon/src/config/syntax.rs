@@ -124,8 +124,6 @@ impl Syntax<String> for Text {
             Err("expected a value; remove the line to use the default".to_owned())
         } else if text.contains(char::is_control) {
             Err(r"it holds a control character; write \\ for a backslash".to_owned())
-        } else if text.starts_with(['"', '\'', '“', '‘']) {
-            Err("write it without quotes, which would become part of the value".to_owned())
         } else {
             Ok(text.to_owned())
         }
