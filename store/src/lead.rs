@@ -11,7 +11,7 @@ use crate::log::Priority;
 use crate::log::frame::{self, kind};
 use crate::queue::{ByQueue, Pointer, TagHash};
 use crate::retention::SpaceGuard;
-use crate::state::{Machine, State};
+use crate::state::{Machine, QueueEdit, State};
 use crate::{Result, Store, StoreError, Tail};
 
 /// These bound the memory that a stalled replica or a stalled disk can cost.
@@ -32,12 +32,17 @@ impl Office {
     fn note<M: Machine>(&mut self, item: &Item<M::Change>) {
         match item {
             Item::Message { topic, queue_id, at, .. } => self.set_next_offset(topic, *queue_id, *at + 1),
-            Item::Change(change) => {
-                if let Some(topic) = M::topic_deleted_by(change) {
-                    self.next_offsets.remove(topic);
-                }
-            }
+            Item::Change(change) => M::queue_edits(change).into_iter().for_each(|edit| self.edit_queues(edit)),
             Item::Epoch(_) | Item::Expiry(_) => {}
+        }
+    }
+
+    fn edit_queues(&mut self, edit: QueueEdit<'_>) {
+        match edit {
+            QueueEdit::DeleteTopic(topic) => drop(self.next_offsets.remove(topic)),
+            QueueEdit::StartAt { topic, queue_id, first } => {
+                self.next_offsets.entry(topic.into()).or_default().entry(queue_id).or_insert(first);
+            }
         }
     }
 

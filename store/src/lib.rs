@@ -47,12 +47,13 @@ pub use crate::error::{Result, StoreError};
 pub use crate::follow::Cut;
 use crate::lead::Office;
 use crate::log::Log;
+pub use crate::log::MAX_APPEND_BYTES;
 use crate::queue::QueueFiles;
 pub use crate::queue::TagHash;
 pub use crate::read::{Batch, ReadRequest};
 pub use crate::retention::RetentionPolicy;
 use crate::state::State;
-pub use crate::state::{Committed, Machine};
+pub use crate::state::{Committed, Machine, QueueEdit};
 
 #[derive(Clone, Copy, Debug)]
 pub struct StoreOptions {

@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Range};
 
 use gantry_protocol::{LogOffset, QueueOffset};
 
-use crate::queue::{Pointer, TagHash};
+use crate::queue::{Birth, Pointer, TagHash};
 use crate::state::Machine;
 use crate::{Result, Store, StoreError};
 
@@ -61,6 +61,12 @@ impl<M: Machine> Store<M> {
     /// The offsets of a queue's messages. A queue that never had one is empty at 0.
     pub fn queue_range(&self, topic: &str, queue_id: u32) -> Range<QueueOffset> {
         self.state.read().queue(topic, queue_id).map(|queue| queue.range()).unwrap_or_default()
+    }
+
+    /// The log offset of the first message that a queue ever had.
+    pub fn queue_birth(&self, topic: &str, queue_id: u32) -> Option<LogOffset> {
+        let birth = self.state.read().queue(topic, queue_id)?.birth;
+        (birth != Birth::UNBORN).then_some(birth.0)
     }
 
     /// Like [`Self::read`], but `None` instead of waiting for the disk.

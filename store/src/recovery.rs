@@ -127,8 +127,8 @@ fn replay<M: Machine>(root: &Dir, log: &Log, marks: Marks) -> Result<Replayed<M>
     state.commit(&mut pending, marks.committed);
     state.has_garbage = true;
     let flaw = match scanned {
-        Ok(()) if log.last_segment() > Some(end) => Some(log.missing(end)),
-        Ok(()) => None,
+        Ok(()) if log.ends_cleanly_at(end) => None,
+        Ok(()) => Some(log.missing(end)),
         Err(damage @ StoreError::Damaged { .. }) => Some(damage),
         Err(error) => return Err(error),
     };

@@ -115,7 +115,8 @@ mod tests {
     /// Segments of 100 bytes with these ages in hours, and 50 bytes in the active one.
     fn start(policy: RetentionPolicy, ages: &[u32], space: Space, protected_from: u64) -> u64 {
         let now = SystemTime::UNIX_EPOCH + 1000 * HOUR;
-        let segment = |(n, &age)| SealedSegment { end: LogOffset(100 * n), bytes: 100, modified: now - age * HOUR };
+        let segment =
+            |(n, &age): (u64, &u32)| SealedSegment { end: LogOffset(100 * n), bytes: 100, modified: now - age * HOUR };
         let segments: Vec<_> = (1..).zip(ages).map(segment).collect();
         let limits = policy.limits(&segments, 100 * ages.len() as u64 + 50, space, now);
         limits.start(&segments, LogOffset(protected_from)).0

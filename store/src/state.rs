@@ -22,8 +22,16 @@ pub trait Machine: Default + Serialize + DeserializeOwned + Send + Sync + 'stati
     /// Must depend on nothing but the state and the change.
     fn apply(&mut self, change: Self::Change, effects: &mut Vec<Self::Effect>);
 
-    /// The topic whose messages go with this change, if any. Its queues then start again at 0.
-    fn topic_deleted_by(change: &Self::Change) -> Option<&str>;
+    /// What the change does to the consume queues.
+    fn queue_edits(change: &Self::Change) -> Vec<QueueEdit<'_>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueueEdit<'a> {
+    /// Its messages go, and its queues start again at 0.
+    DeleteTopic(&'a str),
+    /// A queue that never had a message gives this offset to its first.
+    StartAt { topic: &'a str, queue_id: u32, first: QueueOffset },
 }
 
 /// What one commit made visible.
@@ -77,10 +85,7 @@ impl<M: Machine> State<M> {
                 Item::Epoch(start) => self.epochs.push(start),
                 Item::Expiry(expiry) => self.expire(*expiry),
                 Item::Change(change) => {
-                    if let Some(queues) = M::topic_deleted_by(&change).and_then(|topic| self.queues.remove(topic)) {
-                        self.recent_pointers -= queues.values().map(|queue| queue.recent.len()).sum::<usize>();
-                        self.has_garbage = true;
-                    }
+                    M::queue_edits(&change).into_iter().for_each(|edit| self.edit_queues(edit));
                     self.machine.apply(*change, &mut committed.effects);
                 }
             }
@@ -90,12 +95,28 @@ impl<M: Machine> State<M> {
 
     fn add_message(&mut self, topic: &Arc<str>, queue_id: u32, at: QueueOffset, pointer: Pointer) -> &mut Queue {
         let queues = self.queues.entry(topic.clone()).or_default();
-        let queue = queues.entry(queue_id).or_insert_with(|| Queue::new(Birth(pointer.offset), at));
+        let queue = queues.entry(queue_id).or_insert_with(|| Queue::starting_at(at));
+        if queue.birth == Birth::UNBORN {
+            queue.birth = Birth(pointer.offset);
+        }
         debug_assert_eq!(queue.max, at, "queue offsets have no gaps");
         queue.recent.push(pointer);
         queue.max = queue.max + 1;
         self.recent_pointers += 1;
         queue
+    }
+
+    fn edit_queues(&mut self, edit: QueueEdit<'_>) {
+        match edit {
+            QueueEdit::DeleteTopic(topic) => {
+                let queues = self.queues.remove(topic).unwrap_or_default();
+                self.recent_pointers -= queues.values().map(|queue| queue.recent.len()).sum::<usize>();
+                self.has_garbage = true;
+            }
+            QueueEdit::StartAt { topic, queue_id, first } => {
+                self.queues.entry(topic.into()).or_default().entry(queue_id).or_insert(Queue::starting_at(first));
+            }
+        }
     }
 
     fn expire(&mut self, expiry: Expiry) {

@@ -21,7 +21,8 @@ use crate::disk::Dir;
 use crate::retention::SealedSegment;
 use crate::{Result, StoreError};
 
-pub(crate) const MAX_APPEND_BYTES: usize = 64 << 20;
+/// The most that one write may hold, and so the size of the largest entry.
+pub const MAX_APPEND_BYTES: usize = 64 << 20;
 /// This much of what was written last is taken to be in the page cache.
 const HOT_BYTES: u64 = 64 << 20;
 const MISSING: &str = "the log has no data here; a segment is missing, cut short or has a damaged header";
@@ -64,8 +65,9 @@ impl Log {
         self.segments.read().first().map(|first| first.base)
     }
 
-    pub fn last_segment(&self) -> Option<LogOffset> {
-        self.segments.read().last().map(|last| last.base)
+    /// Whether the files hold nothing after `offset`, not even a damaged header.
+    pub fn ends_cleanly_at(&self, offset: LogOffset) -> bool {
+        self.segments.read().last().is_none_or(|last| last.sound && last.end() <= offset)
     }
 
     /// Whether the log reaches `offset`, or a segment begins there because all before it has expired.

@@ -16,6 +16,7 @@ pub(super) const HEADER_BYTES: u64 = envelope::OVERHEAD as u64 + 8;
 
 pub(super) struct Segment {
     pub base: LogOffset,
+    pub sound: bool,
     path: PathBuf,
     mapping: Box<dyn Mapping>,
     capacity: u64,
@@ -43,23 +44,22 @@ impl Segment {
         Ok((Self::map(&file, base, 0, segment_bytes)?, file))
     }
 
-    /// A file whose header is damaged opens as a segment that holds nothing.
+    /// A file whose header is damaged opens as a segment that holds nothing and is not `sound`.
     pub fn open(file: &File, base: LogOffset, segment_bytes: u64) -> Result<Self> {
-        let mut len = file.len()?.saturating_sub(HEADER_BYTES);
-        if len > 0 {
+        if let Some(len) = file.len()?.checked_sub(HEADER_BYTES) {
             let mut header = [0; HEADER_BYTES as usize];
             file.read_at(0, &mut header)?;
-            if envelope::open(MAGIC, &header, file.path())? != Some(&base.0.to_be_bytes()) {
-                len = 0;
+            if envelope::open(MAGIC, &header, file.path())? == Some(&base.0.to_be_bytes()) {
+                return Self::map(file, base, len, segment_bytes);
             }
         }
-        Self::map(file, base, len, segment_bytes)
+        Ok(Self { sound: false, ..Self::map(file, base, 0, segment_bytes)? })
     }
 
     fn map(file: &File, base: LogOffset, len: u64, segment_bytes: u64) -> Result<Self> {
         let capacity = len.max(segment_bytes) + MAX_APPEND_BYTES as u64;
         let mapping = file.map(HEADER_BYTES + capacity)?;
-        Ok(Self { base, path: file.path().to_owned(), mapping, capacity, len: len.into(), truncation: RwLock::new(()) })
+        Ok(Self { base, sound: true, path: file.path().to_owned(), mapping, capacity, len: len.into(), truncation: RwLock::new(()) })
     }
 
     pub fn path(&self) -> &Path {

@@ -41,16 +41,20 @@ impl Log {
             return Err(StoreError::TooLarge { bytes: bytes.len(), limit: MAX_APPEND_BYTES });
         }
         let len = bytes.len() as u64;
-        let mut writer = self.writer.lock();
-        let writer = writer.as_mut().ok_or_else(|| self.unusable())?;
+        let mut slot = self.writer.lock();
+        let writer = slot.as_mut().ok_or_else(|| self.unusable())?;
         if writer.segment.len() > 0 && writer.segment.len() + len > self.segment_bytes {
             match self.roll(writer) {
                 Err(StoreError::DiskFull(_)) if priority == Priority::Essential && writer.segment.can_hold(len) => {}
                 result => result?,
             }
         }
-        writer.write(bytes, priority)?;
+        let written = writer.write(bytes, priority);
         let end = writer.segment.end();
+        if written.as_ref().is_err_and(StoreError::is_fatal) {
+            *slot = None;
+        }
+        written?;
         self.end.store(end.0, Ordering::Release);
         Ok(end)
     }

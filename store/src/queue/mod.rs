@@ -51,6 +51,11 @@ impl Pointer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Birth(pub LogOffset);
 
+impl Birth {
+    /// No message lies at 0, because a log begins with an epoch entry.
+    pub const UNBORN: Self = Self(LogOffset(0));
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Queue {
     pub birth: Birth,
@@ -65,8 +70,8 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub fn new(birth: Birth, first: QueueOffset) -> Self {
-        Self { birth, min: first, max: first, recent: Vec::new(), announced: LogOffset(0) }
+    pub fn starting_at(first: QueueOffset) -> Self {
+        Self { birth: Birth::UNBORN, min: first, max: first, recent: Vec::new(), announced: LogOffset(0) }
     }
 
     pub fn range(&self) -> Range<QueueOffset> {

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::disk::Dir;
 use crate::disk::fake::FakeDisk;
-use crate::{Machine, ReadRequest, Result, RetentionPolicy, Store, StoreOptions};
+use crate::{Machine, QueueEdit, ReadRequest, Result, RetentionPolicy, Store, StoreOptions};
 
 const EPOCH: Epoch = Epoch(1);
 /// About five messages to a segment.
@@ -32,6 +32,7 @@ struct Notes(BTreeMap<String, u64>);
 enum Change {
     Set(String, u64),
     DeleteTopic(String),
+    StartAt(String, QueueOffset),
 }
 
 impl Machine for Notes {
@@ -45,8 +46,12 @@ impl Machine for Notes {
         }
     }
 
-    fn topic_deleted_by(change: &Change) -> Option<&str> {
-        if let Change::DeleteTopic(topic) = change { Some(topic) } else { None }
+    fn queue_edits(change: &Change) -> Vec<QueueEdit<'_>> {
+        match change {
+            Change::Set(..) => Vec::new(),
+            Change::DeleteTopic(topic) => vec![QueueEdit::DeleteTopic(topic)],
+            Change::StartAt(topic, first) => vec![QueueEdit::StartAt { topic, queue_id: 0, first: *first }],
+        }
     }
 }
 

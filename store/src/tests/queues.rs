@@ -98,3 +98,16 @@ fn a_deleted_topic_starts_again_at_zero_even_before_the_deletion_commits() {
     std::fs::remove_dir_all(dir.path().join("consumequeue")).unwrap();
     assert_eq!((store.queue_range("t", 0).start, store.bodies("t")), (QueueOffset(0), numbered(50..53)));
 }
+
+#[test]
+fn only_a_queue_without_messages_can_be_given_a_first_offset() {
+    let store = fake_master();
+    store.send("used", 0..2);
+    for topic in ["new", "used"] {
+        store.append_change(EPOCH, Change::StartAt(topic.into(), QueueOffset(500))).unwrap();
+        store.send(topic, 2..12);
+    }
+    store.snapshot().unwrap();
+    assert_eq!((store.queue_range("new", 0).start, store.bodies("new")), (QueueOffset(500), numbered(2..12)));
+    assert_eq!((store.queue_range("used", 0).start, store.bodies("used")), (QueueOffset(0), numbered(0..12)));
+}
