@@ -1,0 +1,247 @@
+//! The log entries that change the catalog. Their JSON is a stored format.
+
+use std::sync::Arc;
+
+use gantry_protocol::body::TopicConfig;
+use gantry_protocol::{KvConfig, Perm};
+use gantry_store::{Machine, QueueEdit};
+use serde::{Deserialize, Serialize};
+
+use super::{Catalog, Group, Member, Offsets, Topic, merge_offsets, remove_group_offsets, slot};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Change {
+    /// The first change of every log.
+    Initialise(Import),
+    /// Adds those that do not exist yet.
+    Create {
+        topics: Vec<TopicConfig>,
+        groups: Vec<Group>,
+    },
+    PutTopic {
+        config: TopicConfig,
+        now_ms: i64,
+    },
+    DeleteTopic {
+        name: String,
+    },
+    PutGroup(Group),
+    DeleteGroup {
+        name: String,
+        with_offsets: bool,
+    },
+    Offsets(Offsets),
+    /// Group, client id, and `None` for one that left.
+    Members(Vec<(String, String, Option<Member>)>),
+    /// Topics and queue ids that a client now holds, or that nobody does.
+    Locks {
+        group: String,
+        holder: Option<String>,
+        queues: Vec<(String, u32)>,
+    },
+    Kv(Arc<KvConfig>),
+}
+
+/// What an empty store starts with.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Import {
+    pub topics: Vec<TopicConfig>,
+    pub groups: Vec<Group>,
+    pub offsets: Offsets,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    TopicsChanged,
+    KvChanged,
+}
+
+impl Machine for Catalog {
+    type Change = Change;
+    type Effect = Effect;
+
+    fn apply(&mut self, change: Change, effects: &mut Vec<Effect>) {
+        if !matches!(change, Change::Members(_) | Change::Locks { .. } | Change::Kv(_)) {
+            self.version += 1;
+        }
+        match change {
+            Change::Initialise(Import { topics, groups, offsets }) => {
+                self.initialised = true;
+                self.create(topics, groups);
+                merge_offsets(&mut self.offsets, offsets);
+                effects.push(Effect::TopicsChanged);
+            }
+            Change::Create { topics, groups } => {
+                effects.extend((!topics.is_empty()).then_some(Effect::TopicsChanged));
+                self.create(topics, groups);
+            }
+            Change::PutTopic { config, now_ms } => {
+                let before = self.topics.get(&config.topic_name).map_or(Some(0), |topic| topic.read_only_since_ms);
+                let read_only_since_ms = (!config.perm.contains(Perm::WRITE)).then(|| before.unwrap_or(now_ms));
+                self.topics.insert(config.topic_name.clone(), Topic { config, read_only_since_ms });
+                effects.push(Effect::TopicsChanged);
+            }
+            Change::DeleteTopic { name } => {
+                self.topics.remove(&name);
+                self.offsets.remove(&name);
+                effects.push(Effect::TopicsChanged);
+            }
+            Change::PutGroup(Group { config, created_at }) => {
+                let created_at = self.groups.get(&config.group_name).map_or(created_at, |group| group.created_at);
+                self.groups.insert(config.group_name.clone(), Group { config, created_at });
+            }
+            Change::DeleteGroup { name, with_offsets } => {
+                self.groups.remove(&name);
+                if with_offsets {
+                    remove_group_offsets(&mut self.offsets, &name);
+                }
+            }
+            Change::Offsets(mut offsets) => {
+                // A commit can cross its topic's deletion, and would make a new topic of that name skip messages.
+                offsets.retain(|topic, _| self.topics.contains_key(topic));
+                merge_offsets(&mut self.offsets, offsets);
+            }
+            Change::Members(members) => {
+                members.into_iter().for_each(|(group, client, member)| self.set_member(group, client, member));
+            }
+            Change::Locks { group, holder, queues } => self.set_locks(group, holder, queues),
+            Change::Kv(table) => {
+                self.kv = table;
+                effects.push(Effect::KvChanged);
+            }
+        }
+    }
+
+    fn queue_edits(change: &Change) -> Vec<QueueEdit<'_>> {
+        match change {
+            Change::DeleteTopic { name } => vec![QueueEdit::DeleteTopic(name)],
+            Change::Initialise(import) => import.queue_starts(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Import {
+    /// Queues start at the highest imported offset, or a group would skip the first messages that arrive.
+    fn queue_starts(&self) -> Vec<QueueEdit<'_>> {
+        let mut edits = Vec::new();
+        for (topic, groups) in &self.offsets {
+            let mut queues: Vec<_> = groups.values().flatten().collect();
+            queues.sort_by(|a, b| b.cmp(a));
+            queues.dedup_by_key(|(queue_id, _)| **queue_id);
+            edits.extend(queues.into_iter().map(|(&queue_id, &first)| QueueEdit::StartAt { topic, queue_id, first }));
+        }
+        edits
+    }
+}
+
+impl Catalog {
+    fn create(&mut self, topics: Vec<TopicConfig>, groups: Vec<Group>) {
+        for config in topics {
+            let read_only_since_ms = (!config.perm.contains(Perm::WRITE)).then_some(0);
+            self.topics.entry(config.topic_name.clone()).or_insert(Topic { config, read_only_since_ms });
+        }
+        for group in groups {
+            self.groups.entry(group.config.group_name.clone()).or_insert(group);
+        }
+    }
+
+    fn set_member(&mut self, group: String, client: String, member: Option<Member>) {
+        let members = slot(&mut self.members, &group);
+        match member {
+            Some(member) => {
+                for topic in member.subscriptions.keys() {
+                    slot(slot(&mut self.offsets, topic), &group);
+                }
+                members.insert(client, member);
+            }
+            None => drop(members.remove(&client)),
+        }
+        if members.is_empty() {
+            self.members.remove(&group);
+        }
+    }
+
+    fn set_locks(&mut self, group: String, holder: Option<String>, queues: Vec<(String, u32)>) {
+        let topics = slot(&mut self.locks, &group);
+        for (topic, queue_id) in queues {
+            let locked = topics.entry(topic).or_default();
+            match &holder {
+                Some(client) => locked.insert(queue_id, client.clone()),
+                None => locked.remove(&queue_id),
+            };
+        }
+        topics.retain(|_, locked| !locked.is_empty());
+        if topics.is_empty() {
+            self.locks.remove(&group);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gantry_protocol::body::SubscriptionGroupConfig;
+    use gantry_protocol::{LogOffset, QueueOffset};
+
+    use super::*;
+    use crate::catalog::Subscription;
+
+    fn group(name: &str) -> Group {
+        Group { config: SubscriptionGroupConfig::new(name), created_at: LogOffset(0) }
+    }
+
+    fn offsets(group: &str, offset: u64) -> Offsets {
+        [("t".into(), [(group.into(), [(0, QueueOffset(offset))].into())].into())].into()
+    }
+
+    /// Applies each change as a slave would: from its JSON.
+    fn after(changes: impl IntoIterator<Item = Change>) -> Catalog {
+        let mut catalog = Catalog::default();
+        let create = Change::Create { topics: vec![TopicConfig::new("t", 1)], groups: vec![group("a"), group("b")] };
+        for change in [create].into_iter().chain(changes) {
+            catalog.apply(serde_json::from_slice(&serde_json::to_vec(&change).unwrap()).unwrap(), &mut Vec::new());
+        }
+        serde_json::from_slice(&serde_json::to_vec(&catalog).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn the_slowest_group_decides_what_is_consumed_and_a_deleted_one_does_not() {
+        let commits = [Change::Offsets(offsets("a", 9)), Change::Offsets(offsets("b", 4))];
+        assert_eq!(after([]).first_unconsumed("t", 0), QueueOffset(0));
+        assert_eq!(after(commits.clone()).first_unconsumed("t", 0), QueueOffset(4));
+        let deleted = Change::DeleteGroup { name: "b".into(), with_offsets: false };
+        assert_eq!(after(commits.into_iter().chain([deleted])).first_unconsumed("t", 0), QueueOffset(9));
+    }
+
+    #[test]
+    fn a_group_that_subscribed_and_never_committed_has_consumed_nothing() {
+        let all = Subscription { language: "TAG".into(), expression: "*".into(), version: 1 };
+        let member = Member { subscriptions: [("t".into(), all)].into(), ..Member::default() };
+        let came_and_went = [Some(member), None].map(|member| ("b".to_owned(), "client".to_owned(), member));
+        let catalog = after([Change::Offsets(offsets("a", 9)), Change::Members(came_and_went.into())]);
+        assert_eq!(catalog.first_unconsumed("t", 0), QueueOffset(0));
+        assert!(catalog.members.is_empty());
+    }
+
+    #[test]
+    fn an_offset_may_go_back_but_does_not_outlive_its_topic() {
+        let reset = after([Change::Offsets(offsets("a", 9)), Change::Offsets(offsets("a", 2))]);
+        assert_eq!(reset.offset("t", "a", 0), Some(QueueOffset(2)));
+        let late = after([Change::DeleteTopic { name: "t".into() }, Change::Offsets(offsets("a", 9))]);
+        assert_eq!(late.offset("t", "a", 0), None);
+    }
+
+    #[test]
+    fn a_topic_remembers_when_it_first_became_read_only() {
+        let put = |perm, now_ms| Change::PutTopic { config: TopicConfig { perm, ..TopicConfig::new("t", 1) }, now_ms };
+        assert_eq!(after([put(Perm::READ, 5), put(Perm::READ, 9)]).topics["t"].read_only_since_ms, Some(5));
+        assert_eq!(after([put(Perm::READ, 5), put(Perm::READ_WRITE, 9)]).topics["t"].read_only_since_ms, None);
+    }
+
+    #[test]
+    fn imported_queues_start_at_the_highest_imported_offset() {
+        let mut import = Import { offsets: offsets("a", 300), ..Import::default() };
+        merge_offsets(&mut import.offsets, offsets("b", 500));
+        assert_eq!(import.queue_starts(), [QueueEdit::StartAt { topic: "t", queue_id: 0, first: QueueOffset(500) }]);
+    }
+}

@@ -1,0 +1,159 @@
+//! The JSON files in `config/`, in Apache's format: written for people and scripts, read only to seed an empty store.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use gantry_protocol::body::{
+    ConsumerOffsetTable, DataVersion, SubscriptionGroupConfig, SubscriptionGroupTable, TopicConfig, TopicConfigTable,
+};
+use gantry_protocol::{LogOffset, QueueOffset, fastjson};
+use serde::de::DeserializeOwned;
+
+use super::{ByName, Catalog, Group, Import, slot};
+use crate::topics;
+
+const TOPICS: &str = "topics.json";
+const GROUPS: &str = "subscriptionGroup.json";
+const OFFSETS: &str = "consumerOffset.json";
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot seed the empty store from {file:?}: {reason}; repair the file or remove it")]
+pub struct ImportError {
+    file: PathBuf,
+    reason: String,
+}
+
+impl Catalog {
+    pub fn data_version(&self) -> DataVersion {
+        DataVersion { counter: self.version, ..DataVersion::default() }
+    }
+
+    pub fn topic_table(&self, built_in: &ByName<TopicConfig>) -> TopicConfigTable {
+        let mut table = built_in.clone();
+        table.extend(self.topics.iter().map(|(name, topic)| (name.clone(), topic.config.clone())));
+        TopicConfigTable { data_version: self.data_version(), topic_config_table: table }
+    }
+
+    pub fn group_table(&self) -> SubscriptionGroupTable {
+        let table = self.groups.iter().map(|(name, group)| (name.clone(), group.config.clone())).collect();
+        SubscriptionGroupTable {
+            data_version: self.data_version(),
+            subscription_group_table: table,
+            ..Default::default()
+        }
+    }
+
+    pub fn offset_table(&self) -> ConsumerOffsetTable {
+        let mut table = ConsumerOffsetTable { data_version: self.data_version(), ..Default::default() };
+        for (topic, groups) in &self.offsets {
+            for (group, queues) in groups.iter().filter(|(_, queues)| !queues.is_empty()) {
+                let queues = queues.iter().map(|(&queue_id, offset)| (queue_id, offset.0 as i64)).collect();
+                table.offset_table.insert(ConsumerOffsetTable::key(topic, group), queues);
+            }
+        }
+        table
+    }
+}
+
+/// What the files should say, taken from the catalog so that it need not stay locked while they are written.
+pub struct Export(TopicConfigTable, SubscriptionGroupTable, ConsumerOffsetTable);
+
+impl Export {
+    pub fn of(catalog: &Catalog) -> Self {
+        Self(catalog.topic_table(&ByName::new()), catalog.group_table(), catalog.offset_table())
+    }
+
+    /// Not synced: the log is the truth, and every start writes these anew.
+    pub fn write(&self, dir: &Path) -> io::Result<()> {
+        fs::create_dir_all(dir)?;
+        for (name, content) in [
+            (TOPICS, fastjson::to_vec_pretty(&self.0)),
+            (GROUPS, fastjson::to_vec_pretty(&self.1)),
+            (OFFSETS, fastjson::to_vec_pretty(&self.2)),
+            // Empty, because the broker accepts neither SQL filters nor delayed messages.
+            ("consumerFilter.json", b"{\n\t\"filterDataByTopic\":{}\n}".to_vec()),
+            ("delayOffset.json", b"{\n\t\"offsetTable\":{}\n}".to_vec()),
+        ] {
+            let draft = dir.join(format!("{name}.new"));
+            fs::write(&draft, content)?;
+            fs::rename(draft, dir.join(name))?;
+        }
+        Ok(())
+    }
+}
+
+/// Reads whichever of the files exist.
+pub fn import(dir: &Path) -> Result<Import, ImportError> {
+    let invalid = |name: &str, reason: String| ImportError { file: dir.join(name), reason };
+    let mut import = Import::default();
+    for (name, config) in read::<TopicConfigTable>(dir, TOPICS)?.topic_config_table {
+        if !topics::is_reserved(&name) {
+            let config = TopicConfig { topic_name: name, ..config };
+            topics::validate(&config).map_err(|reason| invalid(TOPICS, reason))?;
+            import.topics.push(config);
+        }
+    }
+    for (name, config) in read::<SubscriptionGroupTable>(dir, GROUPS)?.subscription_group_table {
+        gantry_protocol::name::validate_group(&name).map_err(|error| invalid(GROUPS, error.to_string()))?;
+        import
+            .groups
+            .push(Group { config: SubscriptionGroupConfig { group_name: name, ..config }, created_at: LogOffset(0) });
+    }
+    for (key, queues) in read::<ConsumerOffsetTable>(dir, OFFSETS)?.offset_table {
+        let (topic, group) = ConsumerOffsetTable::split_key(&key)
+            .ok_or_else(|| invalid(OFFSETS, format!("{key:?} is not topic@group")))?;
+        let stored = queues.into_iter().filter_map(|(id, offset)| Some((id, QueueOffset(offset.try_into().ok()?))));
+        slot(slot(&mut import.offsets, topic), group).extend(stored);
+    }
+    Ok(import)
+}
+
+fn read<T: Default + DeserializeOwned>(dir: &Path, name: &str) -> Result<T, ImportError> {
+    let file = dir.join(name);
+    let reason = match fs::read(&file).map(|bytes| fastjson::from_slice(&bytes)) {
+        Ok(Ok(table)) => return Ok(table),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(T::default()),
+        Ok(Err(error)) => error.to_string(),
+        Err(error) => error.to_string(),
+    };
+    Err(ImportError { file, reason })
+}
+
+#[cfg(test)]
+mod tests {
+    use gantry_store::Machine;
+
+    use super::*;
+    use crate::catalog::Change;
+
+    fn exported() -> (tempfile::TempDir, Import) {
+        let import = Import {
+            topics: vec![TopicConfig::new("orders", 4)],
+            groups: vec![Group { config: SubscriptionGroupConfig::new("billing"), created_at: LogOffset(0) }],
+            offsets: [("orders".into(), [("billing".into(), [(3, QueueOffset(70))].into())].into())].into(),
+        };
+        let (mut catalog, dir) = (Catalog::default(), tempfile::tempdir().unwrap());
+        catalog.apply(Change::Initialise(import.clone()), &mut Vec::new());
+        Export::of(&catalog).write(dir.path()).unwrap();
+        (dir, import)
+    }
+
+    #[test]
+    fn exported_files_seed_the_same_catalog() {
+        let (dir, expected) = exported();
+        assert_eq!(import(dir.path()).unwrap(), expected);
+        assert_eq!(import(&dir.path().join("absent")).unwrap(), Import::default());
+    }
+
+    #[test]
+    fn a_spoiled_file_is_named_and_never_read_as_an_empty_table() {
+        for name in [TOPICS, GROUPS, OFFSETS] {
+            let (dir, _) = exported();
+            let sound = fs::read(dir.path().join(name)).unwrap();
+            for spoiled in [&b""[..], b"{}", &sound[..sound.len() / 2], &[0; 99], &[&sound[..], b"junk"].concat()] {
+                fs::write(dir.path().join(name), spoiled).unwrap();
+                assert!(import(dir.path()).unwrap_err().to_string().contains(name));
+            }
+        }
+    }
+}

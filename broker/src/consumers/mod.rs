@@ -1,0 +1,12 @@
+//! What the broker knows of consumers ahead of the log: who is connected, who holds a queue, what was just committed.
+//!
+//! Nothing here does I/O or reads a clock.
+
+pub mod filter;
+mod locks;
+mod offsets;
+mod roster;
+
+pub use locks::LockTable;
+pub use offsets::OffsetBuffer;
+pub use roster::{ConnectionId, Roster};

@@ -1,0 +1,124 @@
+//! Heartbeats and group membership.
+
+use std::time::Instant;
+
+use gantry_protocol::body::{CheckClientRequest, ConsumerData, ConsumerIdList, Heartbeat, TopicConfig};
+use gantry_protocol::code::response;
+use gantry_protocol::{Command, fastjson, name};
+
+use super::{Context, groups, json};
+use crate::catalog::{Change, Member, Subscription};
+use crate::consumers::filter;
+use crate::node::Node;
+use crate::refusal::{Answer, Refusal};
+use crate::topics;
+
+const MAX_HEARTBEAT_BYTES: usize = 2 << 20;
+const MAX_CLIENT_ID_BYTES: usize = 512;
+const MAX_MEMBERS: usize = 200_000;
+
+pub async fn heartbeat(Context { node, session }: Context, request: Command) -> Answer {
+    if request.body.len() > MAX_HEARTBEAT_BYTES {
+        return Err(Refusal::invalid(format_args!("a heartbeat may have at most {MAX_HEARTBEAT_BYTES} bytes")));
+    }
+    let Heartbeat { client_id, consumer_data_set: mut consumers, .. } = fastjson::from_slice(&request.body)?;
+    check_client_id(&client_id)?;
+    // One client can serve many groups, and a group that is not allowed must not keep the others out.
+    consumers.retain(|consumer| groups::is_allowed(&node, &consumer.group_name));
+    let missing = missing_for(&node, &consumers);
+
+    let expires = Instant::now() + node.config.member_timeout;
+    let mut rebalance = Vec::new();
+    {
+        let mut roster = node.roster.lock();
+        let joining = consumers.iter().filter(|consumer| !roster.contains(&consumer.group_name, &client_id)).count();
+        if joining > 0 && roster.len() + joining > MAX_MEMBERS {
+            return Err(Refusal::new(
+                response::SYSTEM_ERROR,
+                format_args!("this broker has {MAX_MEMBERS} consumers already"),
+            ));
+        }
+        for consumer in consumers {
+            let group = consumer.group_name.clone();
+            if roster.heard(&group, &client_id, member(consumer), session.id, expires) {
+                rebalance.push(group);
+            }
+        }
+    }
+    node.roster_changed(&rebalance);
+
+    if let (Some(change), Ok(term)) = (missing, node.term()) {
+        term.commit(change).await?;
+        node.routes_published().await;
+    }
+    Ok(Command::success())
+}
+
+pub fn unregister(node: &Node, request: &Command) -> Answer {
+    let client = request.fields.required("clientID")?;
+    if let Some(group) = request.fields.optional("consumerGroup")? {
+        let rebalance = node.roster.lock().left(group, client);
+        node.roster_changed(&rebalance);
+    }
+    Ok(Command::success())
+}
+
+pub fn list(node: &Node, request: &Command) -> Answer {
+    let group: &str = request.fields.required("consumerGroup")?;
+    let consumer_id_list = node.roster.lock().client_ids(group);
+    if consumer_id_list.is_empty() {
+        return Err(Refusal::new(
+            response::SYSTEM_ERROR,
+            format_args!("group {group:?} has no consumer on this broker"),
+        ));
+    }
+    json(&ConsumerIdList { consumer_id_list })
+}
+
+/// Java asks this when a consumer with a filter other than tags starts.
+pub fn check_subscription(request: &Command) -> Answer {
+    let subscription = fastjson::from_slice::<CheckClientRequest>(&request.body)?.subscription_data;
+    match filter::parse(&subscription.expression_type, &subscription.sub_string) {
+        Ok(_) => Ok(Command::success()),
+        Err(reason) => Err(Refusal::new(response::SUBSCRIPTION_PARSE_FAILED, reason)),
+    }
+}
+
+pub fn check_client_id(id: &str) -> Result<(), Refusal> {
+    if (1..=MAX_CLIENT_ID_BYTES).contains(&id.len()) {
+        return Ok(());
+    }
+    Err(Refusal::invalid(format_args!("a client id must have 1 to {MAX_CLIENT_ID_BYTES} bytes")))
+}
+
+fn member(consumer: ConsumerData) -> Member {
+    let subscriptions = consumer.subscription_data_set.into_iter().map(|data| {
+        (
+            data.topic,
+            Subscription { language: data.expression_type, expression: data.sub_string, version: data.sub_version },
+        )
+    });
+    Member {
+        consume_type: consumer.consume_type,
+        message_model: consumer.message_model,
+        consume_from: consumer.consume_from_where,
+        subscriptions: subscriptions.collect(),
+    }
+}
+
+/// The groups and retry topics that these consumers need and the catalog lacks.
+fn missing_for(node: &Node, consumers: &[ConsumerData]) -> Option<Change> {
+    let log_end = node.store().extent().end;
+    let catalog = node.store().machine();
+    let (mut topics, mut groups) = (Vec::new(), Vec::new());
+    for name in consumers.iter().map(|consumer| &consumer.group_name) {
+        let known = catalog.groups.get(name);
+        groups.extend(known.is_none().then(|| groups::with_defaults(name, log_end)));
+        let retry = TopicConfig::new(name::retry_topic(name), known.map_or(1, |group| group.config.retry_queue_nums));
+        let fits = catalog.topics.len() + topics.len() < topics::MAX_TOPICS && topics::validate(&retry).is_ok();
+        if fits && retry.write_queue_nums > 0 && !catalog.topics.contains_key(&retry.topic_name) {
+            topics.push(retry);
+        }
+    }
+    (!topics.is_empty() || !groups.is_empty()).then_some(Change::Create { topics, groups })
+}

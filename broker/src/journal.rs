@@ -1,0 +1,99 @@
+//! The store, and the means to wait for what a commit brings.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use gantry_protocol::{KvConfig, LogOffset};
+use gantry_store::Store;
+use parking_lot::Mutex;
+use tokio::sync::futures::OwnedNotified;
+use tokio::sync::{Notify, watch};
+
+use crate::catalog::{Catalog, Effect};
+
+pub struct Journal {
+    store: Store<Catalog>,
+    /// By topic and queue id. An entry goes when its queue gets a message.
+    waiting_pulls: Mutex<HashMap<String, HashMap<u32, Arc<Notify>>>>,
+    topics_changed: watch::Sender<()>,
+    kv: watch::Sender<Arc<KvConfig>>,
+    flush_wanted: Notify,
+}
+
+impl Journal {
+    pub fn new(store: Store<Catalog>) -> Self {
+        let kv = watch::Sender::new(store.machine().kv.clone());
+        Self {
+            store,
+            waiting_pulls: Mutex::default(),
+            topics_changed: watch::Sender::new(()),
+            kv,
+            flush_wanted: Notify::new(),
+        }
+    }
+
+    pub fn store(&self) -> &Store<Catalog> {
+        &self.store
+    }
+
+    /// Applies the entries up to `to`, and wakes whoever waits for them.
+    pub fn commit(&self, to: LogOffset) {
+        let committed = self.store.commit(to);
+        if !committed.arrivals.is_empty() {
+            let mut waiting = self.waiting_pulls.lock();
+            for (topic, queue_id) in committed.arrivals {
+                if let Some(pulls) = waiting.get_mut(&*topic).and_then(|queues| queues.remove(&queue_id)) {
+                    pulls.notify_waiters();
+                }
+            }
+        }
+        if self.store.wants_flush() {
+            self.flush_wanted.notify_one();
+        }
+        if committed.effects.contains(&Effect::TopicsChanged) {
+            self.announce_topics();
+        }
+        if committed.effects.contains(&Effect::KvChanged) {
+            self.announce_kv();
+        }
+    }
+
+    /// To be called when a cut or a seed has changed the state without a commit.
+    pub fn state_replaced(&self) {
+        self.waiting_pulls.lock().drain().flat_map(|(_, queues)| queues).for_each(|(_, pulls)| pulls.notify_waiters());
+        self.announce_topics();
+        self.announce_kv();
+    }
+
+    /// Completes when the queue may have got a message since this call, even one before the first poll.
+    pub fn arrival(&self, topic: &str, queue_id: u32) -> OwnedNotified {
+        let mut waiting = self.waiting_pulls.lock();
+        waiting.entry(topic.to_owned()).or_default().entry(queue_id).or_default().clone().notified_owned()
+    }
+
+    pub fn topic_changes(&self) -> watch::Receiver<()> {
+        self.topics_changed.subscribe()
+    }
+
+    pub fn kv(&self) -> watch::Receiver<Arc<KvConfig>> {
+        self.kv.subscribe()
+    }
+
+    /// Completes when the consume queues hold more in memory than they should.
+    pub async fn flush_wanted(&self) {
+        self.flush_wanted.notified().await;
+    }
+
+    fn announce_topics(&self) {
+        let catalog = self.store.machine();
+        let mut waiting = self.waiting_pulls.lock();
+        let deleted = waiting.extract_if(|topic, _| !catalog.topics.contains_key(topic));
+        deleted.flat_map(|(_, queues)| queues).for_each(|(_, pulls)| pulls.notify_waiters());
+        self.topics_changed.send_replace(());
+    }
+
+    fn announce_kv(&self) {
+        let table = self.store.machine().kv.clone();
+        self.kv.send_replace(table);
+    }
+}

@@ -1,0 +1,209 @@
+//! Starting, running and stopping a broker.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use gantry_daemon::Probes;
+use gantry_protocol::record::encode_property;
+use gantry_store::{Store, StoreError, StoreOptions};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::catalog::files::{self, ImportError};
+use crate::catalog::{Catalog, Import};
+use crate::config::BrokerConfig;
+use crate::journal::Journal;
+use crate::listing::Lister;
+use crate::node::{Node, now_ms};
+use crate::registration::{self, RegistrationConfig};
+use crate::replica::{Replica, ReplicaError};
+use crate::{connection, topics, upkeep};
+
+/// How long a stop waits for each of its steps that depends on others.
+const STOP_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Why a broker cannot start or go on. Each message is one line.
+#[derive(Debug, thiserror::Error)]
+pub enum BrokerError {
+    #[error("cannot listen on {address} ({key}): {cause}")]
+    Listen { key: &'static str, address: SocketAddr, cause: io::Error },
+    #[error(transparent)]
+    Probes(io::Error),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Import(#[from] ImportError),
+    #[error(transparent)]
+    Replica(#[from] ReplicaError),
+    #[error("a task of the broker failed: {0}")]
+    Task(#[from] tokio::task::JoinError),
+}
+
+/// A broker that has its store and its ports, and serves once it is [run](Self::run).
+pub struct Broker {
+    node: Arc<Node>,
+    listeners: [TcpListener; 2],
+    import: Import,
+    replication: BoxFuture<'static, Result<(), ReplicaError>>,
+    master_address: watch::Sender<Option<String>>,
+    probes: Option<(watch::Sender<Option<Arc<Node>>>, AbortOnDropHandle<()>)>,
+}
+
+impl Broker {
+    pub async fn start(config: BrokerConfig) -> Result<Self, BrokerError> {
+        // First, because recovery may take long and must not look like a dead process.
+        let probes = serve_probes(&config).await?;
+        let (store, import) = open_store(&config).await?;
+        let listeners =
+            [listen(&config, "listenPort", config.listen_port)?, listen(&config, "listenPort - 2", config.vip_port())?];
+        let journal = Arc::new(Journal::new(store));
+        let master_address = watch::Sender::new(None);
+        let (replica, replication) = Replica::start(&config, journal.clone(), master_address.subscribe()).await?;
+        let node = Arc::new(Node {
+            built_in_topics: topics::built_in(&config),
+            store_host: store_host(&config).await,
+            added_properties: encode_property("CLUSTER", &config.cluster_name),
+            started_ms: now_ms(),
+            journal,
+            replica,
+            lister: Lister::default(),
+            term: watch::Sender::new(None),
+            roster: Default::default(),
+            clients: Default::default(),
+            unwritten: Default::default(),
+            config,
+        });
+        if let Some((subject, _)) = &probes {
+            subject.send_replace(Some(node.clone()));
+        }
+        Ok(Self { node, listeners, import, replication: replication.boxed(), master_address, probes })
+    }
+
+    /// Serves until `stop`, then answers what it has accepted and saves the store.
+    pub async fn run(self, stop: CancellationToken) -> Result<(), BrokerError> {
+        let Self { node, listeners, import, replication, master_address, probes: _probes } = self;
+        let config = &node.config;
+        tracing::info!(name = config.broker_name, address = config.client_address(), store = ?config.store_dir, "broker started");
+        if config.nameservers.is_empty() {
+            tracing::warn!("no nameserver is given (-n or namesrvAddr), so clients will not find this broker");
+        }
+        let mut essential = JoinSet::new();
+        essential.spawn(replication.map(|result| result.map_err(BrokerError::from)));
+        essential.spawn(upkeep::run(node.clone()).map(|error| Err(error.into())));
+        essential.spawn(keep_house(node.clone(), import, master_address));
+
+        let closing = CancellationToken::new();
+        let connections =
+            AbortOnDropHandle::new(tokio::spawn(connection::accept(node.clone(), listeners, closing.clone())));
+        let registration = AbortOnDropHandle::new(tokio::spawn(register(node.clone(), stop.clone())));
+        let serve_then_stop = async {
+            stop.cancelled().await;
+            let _ = tokio::time::timeout(STOP_PATIENCE, registration).await;
+            closing.cancel();
+            let _ = tokio::time::timeout(STOP_PATIENCE, connections).await;
+            finish(&node).await
+        };
+        tokio::select! {
+            Some(ended) = essential.join_next() => ended?,
+            stopped = serve_then_stop => stopped,
+        }
+    }
+}
+
+async fn finish(node: &Node) -> Result<(), BrokerError> {
+    if let Ok(term) = node.term()
+        && let Err(refusal) = node.write_unwritten(&term)
+    {
+        tracing::warn!(?refusal, "the last consumer offsets were not saved");
+    }
+    node.replica.stop().await;
+    match upkeep::save(node, &mut None).await {
+        Err(error) if error.is_fatal() => return Err(error.into()),
+        Err(error) => tracing::warn!("the next start will replay more of the log: {error}"),
+        Ok(()) => tracing::info!("broker stopped"),
+    }
+    Ok(())
+}
+
+async fn keep_house(node: Arc<Node>, import: Import, master: watch::Sender<Option<String>>) -> Result<(), BrokerError> {
+    let mut registration = node.lister.status.subscribe();
+    let pass_on_master_address = async {
+        while registration.changed().await.is_ok() {
+            let address = registration.borrow_and_update().master_replication_address.clone();
+            master.send_if_modified(|known| std::mem::replace(known, address.clone()) != address);
+        }
+        std::future::pending().await
+    };
+    match tokio::select! {
+        never = node.hold_office(import) => never,
+        never = node.keep_listed() => never,
+        never = node.expire_consumers() => never,
+        never = pass_on_master_address => never,
+    } {}
+}
+
+async fn register(node: Arc<Node>, stop: CancellationToken) {
+    let config = RegistrationConfig {
+        nameservers: node.config.nameservers.clone(),
+        cluster: node.config.cluster_name.clone(),
+        broker_name: node.config.broker_name.clone(),
+        period: node.config.register_period,
+    };
+    let (listing, status) = (node.lister.listing.subscribe(), node.lister.status.clone());
+    registration::run(config, listing, node, status, stop).await;
+}
+
+async fn open_store(config: &BrokerConfig) -> Result<(Store<Catalog>, Import), BrokerError> {
+    let dir = config.store_dir.clone();
+    let reserved_bytes = Some(config.disk_reserved_bytes).filter(|&bytes| bytes > 0);
+    let options = StoreOptions { segment_bytes: config.segment_size, reserved_bytes };
+    tokio::task::spawn_blocking(move || {
+        let store = Store::<Catalog>::open(&dir, options)?;
+        let initialised = store.machine().initialised;
+        let import = if initialised { Import::default() } else { files::import(&dir.join("config"))? };
+        Ok((store, import))
+    })
+    .await?
+}
+
+fn listen(config: &BrokerConfig, key: &'static str, port: u16) -> Result<TcpListener, BrokerError> {
+    const BACKLOG: u32 = 1024;
+    let address = SocketAddr::new(config.bind_address, port);
+    let bind = || {
+        let socket = if address.is_ipv4() { tokio::net::TcpSocket::new_v4() } else { tokio::net::TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    bind().map_err(|cause| BrokerError::Listen { key, address, cause })
+}
+
+async fn serve_probes(
+    config: &BrokerConfig,
+) -> Result<Option<(watch::Sender<Option<Arc<Node>>>, AbortOnDropHandle<()>)>, BrokerError> {
+    if config.http_port == 0 {
+        return Ok(None);
+    }
+    let probes =
+        Probes::bind(SocketAddr::new(config.bind_address, config.http_port)).await.map_err(BrokerError::Probes)?;
+    let (subject, node) = watch::channel(None::<Arc<Node>>);
+    let readiness = move || node.borrow().as_ref().map_or(Err("opening the store".into()), |node| node.readiness());
+    Ok(Some((subject, AbortOnDropHandle::new(tokio::spawn(probes.serve(readiness, CancellationToken::new()))))))
+}
+
+/// Records have room for an IPv4 address only.
+async fn store_host(config: &BrokerConfig) -> SocketAddrV4 {
+    let addresses = tokio::net::lookup_host(config.client_address()).await;
+    let found = addresses.into_iter().flatten().find_map(|address| match address.ip() {
+        IpAddr::V4(ip) => Some(ip),
+        IpAddr::V6(_) => None,
+    });
+    SocketAddrV4::new(found.unwrap_or(Ipv4Addr::UNSPECIFIED), config.listen_port)
+}
