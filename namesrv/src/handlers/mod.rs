@@ -99,7 +99,10 @@ impl<'a> Session<'a> {
     async fn answer(&self, request: &Command) -> Answer {
         let state = self.state;
         match request.code {
-            request::REGISTER_BROKER => brokers::register(state, request, self.connection),
+            request::REGISTER_BROKER => brokers::register(state, request, self.connection).inspect_err(|failure| {
+                let address = request.fields.get("brokerAddr").unwrap_or_default();
+                tracing::warn!(address, %failure, "refused a registration");
+            }),
             request::UNREGISTER_BROKER => brokers::unregister(state, request),
             request::BROKER_HEARTBEAT => brokers::heartbeat(state, request),
             request::QUERY_DATA_VERSION => brokers::compare_version(state, request),

@@ -11,6 +11,8 @@ use crate::fastjson::{self, JsonError};
 use crate::{Command, Epoch, FieldError, Fields, MAX_FRAME_LEN, Perm};
 
 const MAX_INFLATED_LEN: usize = 2 * MAX_FRAME_LEN;
+/// No JSON starts with this byte.
+const ZLIB_MAGIC: u8 = 0x78;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RegistrationError {
@@ -118,7 +120,8 @@ impl Registration {
         };
         let topics = if body.is_empty() {
             TopicConfigTable::default()
-        } else if fields.optional("compressed")?.unwrap_or(false) {
+        } else if body.starts_with(&[ZLIB_MAGIC]) {
+            // Not by the field `compressed`, which Apache's broker always sets to false.
             read_compressed(body)?
         } else {
             fastjson::from_slice::<Body<_>>(body)?.topic_config_serialize_wrapper

@@ -105,7 +105,7 @@ fn parse_compressed(plain: &[u8]) -> Result<Registration, RegistrationError> {
     let mut encoder = ZlibEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(plain).unwrap();
     let broker = BrokerIdentity { cluster: "c".into(), broker_name: "b".into(), broker_id: 0, address: "h:1".into() };
-    Registration::parse(&broker.request(103).with_field("compressed", true).fields, &encoder.finish().unwrap())
+    Registration::parse(&broker.request(103).fields, &encoder.finish().unwrap())
 }
 
 /// Written by hand from Apache's source. The process tests run its real broker with `compressedRegister`.
