@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use gantry_protocol::LogOffset;
 
 use crate::local::Local;
+use crate::safeguard::Safeguard;
 use crate::settings::SWAP_RESEND_INTERVAL;
 use crate::{Action, Announcement, Identity, Leadership, Record};
 
@@ -55,7 +56,8 @@ impl Election {
 
     /// The records to obey: the one seen, and the one asked for (rule 3).
     pub fn binding_records(&self) -> impl Iterator<Item = &Record> {
-        std::iter::once(&self.record).chain(self.swap.as_ref().map(|swap| &swap.asked))
+        let asked = self.swap.as_ref().filter(|_| Safeguard::MasterObeysBothRecords.is_on()).map(|swap| &swap.asked);
+        std::iter::once(&self.record).chain(asked)
     }
 
     pub fn is_member(&self, identity: Identity) -> bool {
@@ -122,7 +124,7 @@ impl Election {
     /// Rule 3: sync first, then resend until a newer record is seen.
     pub fn send_swap(&mut self, local: &mut Local) {
         let Some(swap) = &mut self.swap else { return };
-        if local.log.synced < swap.after_sync.min(local.log.end) {
+        if local.log.synced < swap.after_sync.min(local.log.end) && Safeguard::SyncBeforeSwap.is_on() {
             local.want_synced(swap.after_sync);
         } else if local.is_due(swap.resend_at) {
             swap.resend_at = local.now + SWAP_RESEND_INTERVAL;

@@ -10,6 +10,7 @@
 //! | `master`, `members`, `feed` | Leading: the epoch, the commit point and members, one slave's link |
 //! | `slave`, `upstream`, `log` | Following: whom and when to claim, the link, matching two logs |
 //! | `message` | The wire format |
+//! | `simulation` | Tests: the real machine with a fake clock, network, disk and Lease |
 
 mod action;
 mod election;
@@ -21,7 +22,10 @@ mod master;
 mod members;
 mod message;
 mod record;
+mod safeguard;
 mod settings;
+#[cfg(test)]
+mod simulation;
 mod slave;
 mod status;
 mod upstream;

@@ -3,6 +3,7 @@
 use gantry_protocol::{Epoch, EpochStart, LogOffset, VolumeId};
 
 use crate::LogRank;
+use crate::safeguard::Safeguard;
 
 /// The outline of one replica's log.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,7 +62,7 @@ impl LogState {
         let agreed = self.agreement_with(master);
         if self.seeding || agreed < master.start || agreed < self.start {
             Preparation::Seed
-        } else if agreed < self.end {
+        } else if agreed < self.end && Safeguard::CutBeforeCopying.is_on() {
             Preparation::Cut(agreed)
         } else {
             Preparation::Nothing

@@ -8,6 +8,7 @@ use crate::election::Election;
 use crate::feed::Feed;
 use crate::local::Local;
 use crate::members::Members;
+use crate::safeguard::Safeguard;
 use crate::settings::HANDOVER_PATIENCE;
 use crate::{DiskTask, Message, Mode, ReplicaId};
 
@@ -86,7 +87,7 @@ impl Master {
                 // Growing comes first: the commit point has had less time to run away from a newcomer.
                 self.members.review(local, election, feeds, epoch_entry);
                 let held = self.members.held_by_all(local, election);
-                if held > epoch_entry {
+                if held > epoch_entry || !Safeguard::CommitNeedsEpochEntry.is_on() {
                     local.commit(held);
                 }
                 self.retire_if_unwanted(local, election);

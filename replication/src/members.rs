@@ -7,6 +7,7 @@ use gantry_protocol::LogOffset;
 use crate::election::Election;
 use crate::feed::Feed;
 use crate::local::Local;
+use crate::safeguard::Safeguard;
 use crate::settings::MEMBER_PATIENCE;
 use crate::{Identity, Record, ReplicaId};
 
@@ -54,7 +55,8 @@ impl Members {
         for record in election.binding_records() {
             let others = || record.in_sync.iter().copied().filter(|member| *member != me);
             limit = others().map(|member| self.held_by(member)).fold(limit, LogOffset::min);
-            if local.settings.sync_flush || !others().any(|member| is_elsewhere(record, member, &local.settings.node)) {
+            let is_alone = !others().any(|member| is_elsewhere(record, member, &local.settings.node));
+            if local.settings.sync_flush || (is_alone && Safeguard::SoleMemberSyncs.is_on()) {
                 limit = limit.min(local.log.synced);
                 local.want_synced(local.log.end);
             }
@@ -74,7 +76,8 @@ impl Members {
         let others = record.in_sync.iter().copied().filter(|member| *member != me);
         let unfit: Vec<_> = others.filter(|member| !self.copy_of(*member, local.now).is_fit(local, record)).collect();
         let newcomer = self.copies.iter().find(|copy| {
-            let caught_up = copy.held > epoch_entry && copy.held >= local.committed;
+            let caught_up =
+                (copy.held > epoch_entry && copy.held >= local.committed) || !Safeguard::NewcomerIsCaughtUp.is_on();
             record.member(copy.owner.replica).is_none() && caught_up && copy.is_fit(local, record)
         });
         if !unfit.is_empty() || newcomer.is_some() {

@@ -6,10 +6,15 @@
 //! Only the operator makes a record (rule 10), and it takes two writes, because the API server chooses the UID:
 //! create the Lease with [`Record::placeholder`], then answer [`RecordError::Foreign`] with [`Record::blank`].
 
+#[cfg(test)]
+mod tests;
+
 use std::fmt;
 
 use gantry_protocol::{Epoch, LogOffset, RunId, VolumeId};
 use serde::{Deserialize, Serialize};
+
+use crate::safeguard::Safeguard;
 
 /// The Lease annotation that holds the record.
 pub const RECORD_ANNOTATION: &str = "rocketmq.gantry.dev/record";
@@ -228,10 +233,11 @@ impl Record {
         let kept_volume = |member: &Identity| {
             self.announcement(member.replica).is_some_and(|run| run.identity.volume == member.volume)
         };
-        if !self.is_blank() && !self.in_sync.iter().any(kept_volume) {
+        if !self.is_blank() && !self.in_sync.iter().any(kept_volume) && Safeguard::RecoveryNeedsNamedVolume.is_on() {
             return Leadership::VolumesLost(candidates);
         }
-        let rank = |replica: ReplicaId| self.announcement(replica).map(|run| run.log);
+        let rank =
+            |replica| self.announcement(replica).filter(|_| Safeguard::RecoveryComparesLogs.is_on()).map(|run| run.log);
         let best = candidates.iter().filter_map(|replica| rank(*replica)).max();
         Leadership::OpenToBest(candidates.into_iter().filter(|replica| rank(*replica) == best).collect())
     }

@@ -6,6 +6,7 @@ use gantry_protocol::{Epoch, LogOffset};
 
 use crate::election::Election;
 use crate::local::Local;
+use crate::safeguard::Safeguard;
 use crate::settings::{HANDOVER_PATIENCE, LINK_PATIENCE, MASTER_PATIENCE};
 use crate::upstream::Upstream;
 use crate::{CloseReason, DiskOutcome, Identity, LinkId, Message, Peer};
@@ -136,7 +137,7 @@ impl Slave {
                 election.claim(local, in_sync);
             }
             // Rule 3: a claimant takes nothing from an epoch below the one it asked for.
-            if election.is_claiming() {
+            if election.is_claiming() && Safeguard::ClaimantStopsFollowing.is_on() {
                 return self.hang_up(local, CloseReason::Obsolete);
             }
         }
