@@ -1,0 +1,34 @@
+//! Replication retries for ever, and the log should not say so several times a second.
+
+use std::fmt::Display;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+const REPEAT_AFTER: Duration = Duration::from_secs(60);
+const MAX_REMEMBERED: usize = 32;
+
+/// Logs each warning once a minute at most, and only so many different ones.
+#[derive(Default)]
+pub(super) struct Complaints {
+    recent: Mutex<Vec<(String, Instant)>>,
+}
+
+impl Complaints {
+    pub fn warn(&self, complaint: impl Display) {
+        let (text, now) = (printable(&complaint.to_string()), Instant::now());
+        let mut recent = self.recent.lock();
+        recent.retain(|(_, at)| now < *at + REPEAT_AFTER);
+        if recent.len() >= MAX_REMEMBERED || recent.iter().any(|(earlier, _)| *earlier == text) {
+            tracing::debug!("{text}");
+        } else {
+            tracing::warn!("{text}");
+            recent.push((text, now));
+        }
+    }
+}
+
+/// Parts of a complaint come from peers and from the API server.
+fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
+}

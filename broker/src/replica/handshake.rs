@@ -1,0 +1,273 @@
+//! The first exchange on a replication connection: who is there, and do they know the secret?
+//!
+//! Each side sends a greeting, the dialler first; then each sends an HMAC of both greetings, the dialler first.
+
+use std::io::{self, Read};
+use std::path::Path;
+use std::time::Duration;
+
+use gantry_protocol::RunId;
+use gantry_replication::{Peer, ReplicaId};
+use ring::hmac;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+use super::{ReplicaError, random_bytes};
+use crate::config::BrokerConfig;
+
+const MAGIC: &[u8; 8] = b"GANTRYHA";
+const VERSION: u16 = 1;
+const MAX_GREETING_BYTES: u16 = 4096;
+const MAX_SECRET_BYTES: u64 = 64 << 10;
+const PROOF_BYTES: usize = 32;
+const TIMEOUT: Duration = Duration::from_secs(2);
+/// Each side signs with its own label, so that a proof cannot be sent back to its maker.
+const DIALLER: &[u8] = b"dialler";
+const LISTENER: &[u8] = b"listener";
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum HandshakeError {
+    #[error("the peer closed the connection without a greeting")]
+    NoGreeting,
+    #[error("the peer is not a Gantry replica")]
+    NotReplica,
+    #[error("the peer speaks version {0} of the replication protocol, and this broker version {VERSION}")]
+    Version(u16),
+    #[error("the peer belongs to broker {broker_name:?} of cluster {cluster:?}")]
+    OtherSet { cluster: String, broker_name: String },
+    #[error("the peer does not have the same secret (haSecretFile)")]
+    WrongSecret,
+    #[error("the peer hung up on this broker's proof; do both have the same secret (haSecretFile)?")]
+    ProofRefused,
+    #[error("the handshake took more than {TIMEOUT:?}")]
+    Late,
+    #[error("the handshake broke off: {0}")]
+    Io(#[from] io::Error),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Greeting {
+    cluster: String,
+    broker_name: String,
+    lease_uid: Option<String>,
+    replica: ReplicaId,
+    run: RunId,
+    address: String,
+    nonce: [u8; 16],
+}
+
+/// The set that this replica belongs to, and its secret. Without `haSecretFile` the secret is empty.
+pub(super) struct Credentials {
+    cluster: String,
+    broker_name: String,
+    key: hmac::Key,
+}
+
+impl Credentials {
+    pub fn load(config: &BrokerConfig) -> Result<Self, ReplicaError> {
+        let secret = match &config.ha_secret_file {
+            Some(path) => read_secret(path).map_err(|cause| ReplicaError::Secret { path: path.clone(), cause })?,
+            None => Vec::new(),
+        };
+        Ok(Self::new(&config.cluster_name, &config.broker_name, &secret))
+    }
+
+    fn new(cluster: &str, broker_name: &str, secret: &[u8]) -> Self {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
+        Self { cluster: cluster.to_owned(), broker_name: broker_name.to_owned(), key }
+    }
+
+    /// Shakes hands as the side that dialled.
+    pub async fn greet(
+        &self,
+        socket: &mut (impl AsyncRead + AsyncWrite + Unpin),
+        me: Peer,
+    ) -> Result<Peer, HandshakeError> {
+        in_time(async {
+            let ours = self.greeting(me)?;
+            socket.write_all(&ours).await?;
+            let theirs = read_greeting(socket).await?;
+            let peer = self.recognise(&theirs)?;
+            socket.write_all(hmac::sign(&self.key, &[DIALLER, &ours, &theirs].concat()).as_ref()).await?;
+            let mut proof = [0; PROOF_BYTES];
+            socket.read_exact(&mut proof).await.map_err(|_| HandshakeError::ProofRefused)?;
+            self.verify(&[LISTENER, &ours, &theirs].concat(), &proof)?;
+            Ok(peer)
+        })
+        .await
+    }
+
+    /// Shakes hands as the side that listened. It signs nothing for a peer that has not proved itself.
+    pub async fn answer(
+        &self,
+        socket: &mut (impl AsyncRead + AsyncWrite + Unpin),
+        me: Peer,
+    ) -> Result<Peer, HandshakeError> {
+        in_time(async {
+            let theirs = read_greeting(socket).await?;
+            // Sent before judging, so that a misdirected replica can say what it has reached.
+            let ours = self.greeting(me)?;
+            socket.write_all(&ours).await?;
+            let peer = self.recognise(&theirs)?;
+            let mut proof = [0; PROOF_BYTES];
+            socket.read_exact(&mut proof).await?;
+            self.verify(&[DIALLER, &theirs, &ours].concat(), &proof)?;
+            socket.write_all(hmac::sign(&self.key, &[LISTENER, &theirs, &ours].concat()).as_ref()).await?;
+            Ok(peer)
+        })
+        .await
+    }
+
+    /// The magic, the version, the length of the JSON, and the JSON.
+    fn greeting(&self, Peer { lease_uid, replica, run, address }: Peer) -> io::Result<Vec<u8>> {
+        let (cluster, broker_name) = (self.cluster.clone(), self.broker_name.clone());
+        let greeting = Greeting { cluster, broker_name, lease_uid, replica, run, address, nonce: random_bytes() };
+        let json = serde_json::to_vec(&greeting)?;
+        let length = u16::try_from(json.len()).map_err(io::Error::other)?;
+        Ok([&MAGIC[..], &VERSION.to_be_bytes(), &length.to_be_bytes(), &json].concat())
+    }
+
+    fn recognise(&self, greeting: &[u8]) -> Result<Peer, HandshakeError> {
+        let (version, _) = version_and_length(greeting);
+        if version != VERSION {
+            return Err(HandshakeError::Version(version));
+        }
+        let Greeting { cluster, broker_name, lease_uid, replica, run, address, .. } =
+            serde_json::from_slice(&greeting[HEADER_BYTES..]).map_err(|_| HandshakeError::NotReplica)?;
+        if cluster != self.cluster || broker_name != self.broker_name {
+            return Err(HandshakeError::OtherSet { cluster, broker_name });
+        }
+        Ok(Peer { lease_uid, replica, run, address })
+    }
+
+    fn verify(&self, signed: &[u8], proof: &[u8]) -> Result<(), HandshakeError> {
+        hmac::verify(&self.key, signed, proof).map_err(|_| HandshakeError::WrongSecret)
+    }
+}
+
+async fn in_time(handshake: impl Future<Output = Result<Peer, HandshakeError>>) -> Result<Peer, HandshakeError> {
+    tokio::time::timeout(TIMEOUT, handshake).await.unwrap_or(Err(HandshakeError::Late))
+}
+
+const HEADER_BYTES: usize = MAGIC.len() + 4;
+
+fn version_and_length(greeting: &[u8]) -> (u16, u16) {
+    let number = |at: usize| u16::from_be_bytes([greeting[at], greeting[at + 1]]);
+    (number(MAGIC.len()), number(MAGIC.len() + 2))
+}
+
+/// Gives up at the first byte that is not the magic's, without waiting for more.
+async fn read_greeting(socket: &mut (impl AsyncRead + Unpin)) -> Result<Vec<u8>, HandshakeError> {
+    let (mut greeting, mut filled) = (vec![0; HEADER_BYTES], 0);
+    while filled < HEADER_BYTES {
+        match socket.read(&mut greeting[filled..]).await {
+            Ok(0) | Err(_) if filled == 0 => return Err(HandshakeError::NoGreeting),
+            Ok(0) => return Err(HandshakeError::NotReplica),
+            read => filled += read?,
+        }
+        if !MAGIC.starts_with(&greeting[..filled.min(MAGIC.len())]) {
+            return Err(HandshakeError::NotReplica);
+        }
+    }
+    let (_, length) = version_and_length(&greeting);
+    if length > MAX_GREETING_BYTES {
+        return Err(HandshakeError::NotReplica);
+    }
+    greeting.resize(HEADER_BYTES + usize::from(length), 0);
+    socket.read_exact(&mut greeting[HEADER_BYTES..]).await?;
+    Ok(greeting)
+}
+
+/// A byte order mark and white space around the secret are an editor's, and not part of it.
+fn read_secret(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(MAX_SECRET_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_SECRET_BYTES {
+        return Err(io::Error::other(format!("it is longer than {MAX_SECRET_BYTES} bytes")));
+    }
+    match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii() {
+        [] => Err(io::Error::other("it is empty")),
+        secret => Ok(secret.to_vec()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::duplex;
+
+    use super::*;
+
+    type Outcome = Result<Peer, HandshakeError>;
+
+    fn peer(replica: u32) -> Peer {
+        let (lease_uid, address) = (Some("uid".to_owned()), format!("127.0.0.1:{replica}"));
+        Peer { lease_uid, replica: ReplicaId(replica), run: RunId(u64::MAX - u64::from(replica)), address }
+    }
+
+    fn set(secret: &str) -> Credentials {
+        Credentials::new("demo", "broker-a", secret.as_bytes())
+    }
+
+    async fn shake(dialler: Credentials, listener: Credentials) -> (Outcome, Outcome) {
+        let (mut near, mut far) = duplex(8192);
+        tokio::join!(async move { dialler.greet(&mut near, peer(1)).await }, async move {
+            listener.answer(&mut far, peer(0)).await
+        })
+    }
+
+    #[tokio::test]
+    async fn replicas_with_one_secret_learn_who_the_other_is() {
+        let (dialler, listener) = shake(set("s3"), set("s3")).await;
+        assert_eq!((dialler.unwrap(), listener.unwrap()), (peer(0), peer(1)));
+    }
+
+    #[tokio::test]
+    async fn a_wrong_or_missing_secret_fails_on_both_sides() {
+        for (ours, theirs) in [("s3", "other"), ("s3", ""), ("", "s3")] {
+            let outcome = shake(set(ours), set(theirs)).await;
+            assert!(matches!(outcome, (Err(HandshakeError::ProofRefused), Err(HandshakeError::WrongSecret))));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_listener_that_echoes_the_proof_is_not_believed() {
+        let (mut near, mut far) = duplex(8192);
+        let mock = async {
+            read_greeting(&mut far).await.unwrap();
+            far.write_all(&set("").greeting(peer(0)).unwrap()).await.unwrap();
+            let mut proof = [0; PROOF_BYTES];
+            far.read_exact(&mut proof).await.unwrap();
+            far.write_all(&proof).await.unwrap();
+        };
+        let dialler = set("s3");
+        let (outcome, ()) = tokio::join!(dialler.greet(&mut near, peer(1)), mock);
+        assert!(matches!(outcome, Err(HandshakeError::WrongSecret)));
+    }
+
+    #[tokio::test]
+    async fn both_sides_name_the_other_set() {
+        let (dialler, listener) = shake(set(""), Credentials::new("demo", "broker-b", b"")).await;
+        assert!(dialler.unwrap_err().to_string().contains("broker-b"));
+        assert!(listener.unwrap_err().to_string().contains("broker-a"));
+    }
+
+    #[tokio::test]
+    async fn a_stranger_is_refused_at_its_first_wrong_byte_and_a_later_version_by_name() {
+        for (sent, expected) in [(&b"GE"[..], "not a Gantry replica"), (b"GANTRYHA\0\x02\0\0", "version 2")] {
+            let (mut near, mut far) = duplex(8192);
+            near.write_all(sent).await.unwrap();
+            let error = set("").answer(&mut far, peer(0)).await.unwrap_err();
+            assert!(error.to_string().contains(expected), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_secret_reads_the_same_however_it_was_saved_and_may_not_be_empty() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "\u{feff}s3 \r\n").unwrap();
+        assert_eq!(read_secret(file.path()).unwrap(), b"s3");
+        std::fs::write(&file, "\n").unwrap();
+        assert_eq!(read_secret(file.path()).unwrap_err().to_string(), "it is empty");
+    }
+}
