@@ -11,7 +11,7 @@ use gantry_protocol::{Client, ClientError, Command};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use super::resolver::Addresses;
+use super::resolver::{self, Addresses};
 use super::{Context, KvKeeper, Listing, kv_sync};
 
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(3);
@@ -24,6 +24,8 @@ pub(super) const SLOW_RETRY: Duration = Duration::from_secs(1);
 /// A slave with a fixed role learns only from the answers that its master has moved.
 const FIXED_SLAVE_PERIOD: Duration = Duration::from_secs(5);
 const MIN_HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A nameserver that has left its name may still have clients. But its address may also have passed to a stranger.
+const LINGER: Duration = Duration::from_secs(60);
 
 pub(super) struct Link<K> {
     address: SocketAddr,
@@ -41,17 +43,20 @@ impl<K: KvKeeper> Link<K> {
         Self { address, listing: context.listing.clone(), context, resolved, accepted: None, failing_since: None }
     }
 
-    /// Runs until the broker stops, or until the nameserver is both out of reach and gone from its name.
+    /// Runs until the broker stops, or the nameserver is gone from its name.
     pub(super) async fn run(mut self) {
         let stop = self.context.stop.clone();
-        if stop.run_until_cancelled(self.keep_connected()).await.is_none() {
-            self.unregister().await;
+        let long_gone = resolver::absent_for(LINGER, self.address, self.resolved.clone());
+        tokio::select! {
+            () = self.keep_connected() => {}
+            () = long_gone => {}
+            () = stop.cancelled() => self.unregister().await,
         }
         self.context.status.lost(self.address);
     }
 
     async fn keep_connected(&mut self) {
-        while self.resolved.borrow().all().any(|address| address == self.address) {
+        while self.resolved.borrow().contains(self.address) {
             let Err(error) = self.connect_and_register().await;
             self.context.status.lost(self.address);
             let fast = self.note_failure(&error).elapsed() < FAST_RETRIES_FOR;
