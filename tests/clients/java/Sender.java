@@ -4,6 +4,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.SendCallback;
 import org.apache.rocketmq.client.producer.SendResult;
@@ -19,11 +20,17 @@ class Sender {
         this.nameserver = nameserver;
     }
 
-    private DefaultMQProducer producer() throws Exception {
+    private DefaultMQProducer producer(String topic) throws Exception {
         if (producer == null) {
             producer = new DefaultMQProducer("producers");
             producer.setNamesrvAddr(nameserver);
             producer.start();
+            try {
+                // Loads the classes for a request now: on a busy machine that could use up the 3 s of the first send.
+                producer.fetchPublishMessageQueues(topic);
+            } catch (MQClientException | IllegalStateException e) {
+                System.err.println("no route yet: " + e);
+            }
         }
         return producer;
     }
@@ -34,7 +41,7 @@ class Sender {
         MessageQueue queue = request.getJSONObject("queue") == null ? null : queue(request);
         List<Message> messages = new ArrayList<>();
         for (Object message : request.getJSONArray("messages")) messages.add(message(topic, (JSONObject) message));
-        DefaultMQProducer producer = producer();
+        DefaultMQProducer producer = producer(topic);
         if (mode.equals("batch")) {
             try {
                 return List.of(receipt(queue == null ? producer.send(messages) : producer.send(messages, queue)));
@@ -67,7 +74,7 @@ class Sender {
     @SuppressWarnings("deprecation")
     Object offsets(JSONObject request) throws Exception {
         MessageQueue queue = queue(request);
-        DefaultMQProducer client = producer();
+        DefaultMQProducer client = producer(queue.getTopic());
         return Map.of("min", client.minOffset(queue), "max", client.maxOffset(queue),
             "at_time", client.searchOffset(queue, request.getLongValue("time")),
             "earliest_time", client.earliestMsgStoreTime(queue));

@@ -1,6 +1,7 @@
 //! Consumer groups: members, rebalancing, broadcast, queue locks and committed offsets.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use gantry_protocol::code::request;
 use gantry_protocol::{Client, Command};
@@ -9,6 +10,7 @@ use gantry_tests::{
     until,
 };
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 with_every_client!(
     members_share_the_queues_and_take_over_from_one_that_dies,
@@ -71,17 +73,22 @@ async fn a_member_is_notified_when_any_client_joins_leaves_or_dies() {
             .await
             .unwrap();
         let notified_of = async |members: usize| loop {
-            let notice = tokio::time::timeout(PATIENCE, watcher.next_request()).await.expect("a notice").unwrap();
+            let notice = timeout(PATIENCE, watcher.next_request()).await.expect("a notice").unwrap();
             assert_eq!(notice.code, request::NOTIFY_CONSUMER_IDS_CHANGED);
             assert_eq!(notice.fields.get("consumerGroup"), Some(group));
             if cluster.broker.admin().members(group).await.len() == members {
                 break;
             }
         };
+        // An earlier notice must not pass for the one that is awaited.
+        let drain =
+            async || while timeout(Duration::from_secs(1), watcher.next_request()).await.is_ok_and(|n| n.is_some()) {};
 
         let mut client = cluster.driver(sdk).await;
+        drain().await;
         client.subscribe(&Subscription::new(group, "orders")).await;
         notified_of(2).await;
+        drain().await;
         // Java says goodbye on a connection that stays open. Go never does: its connection just ends.
         if sdk == Sdk::Go {
             drop(client);

@@ -1,5 +1,7 @@
 //! The official clients against real nameserver and broker processes.
 
+#![allow(clippy::unwrap_used, reason = "a panic is how a test and its helpers fail")]
+
 /// Makes one test for each official client from an `async fn(Sdk)`.
 macro_rules! with_every_client {
     ($($test:ident),* $(,)?) => {$(
@@ -22,6 +24,12 @@ macro_rules! with_every_client {
     )*};
 }
 
+mod bad_input;
+mod dev;
 mod groups;
+mod nameserver;
 mod pulling;
+mod recovery;
+mod retention;
 mod sending;
+mod topics;
