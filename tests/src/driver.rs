@@ -58,19 +58,18 @@ impl Sdk {
 /// Where the drivers are. The first call builds those that are out of date.
 pub fn drivers_dir() -> &'static Path {
     static DIR: OnceLock<PathBuf> = OnceLock::new();
-    DIR.get_or_init(|| {
-        let dir = repository("target/clients");
-        std::fs::create_dir_all(&dir).expect("target/ is writable");
-        let lock = File::create(dir.join("lock")).expect("target/ is writable");
-        lock.lock().expect("a lock against other test processes");
-        let build = Command::new(repository("tests/clients/build")).output().expect("tests/clients/build runs");
-        let errors = String::from_utf8_lossy(&build.stderr);
-        assert!(
-            build.status.success(),
-            "cannot build the client drivers; `make tools` installs what they need:\n{errors}"
-        );
-        dir
-    })
+    DIR.get_or_init(|| build_drivers("all"))
+}
+
+fn build_drivers(which: &str) -> PathBuf {
+    let dir = repository("target/clients");
+    std::fs::create_dir_all(&dir).expect("target/ is writable");
+    let lock = File::create(dir.join("lock")).expect("target/ is writable");
+    lock.lock().expect("a lock against other test processes");
+    let build = Command::new(repository("tests/clients/build")).arg(which).output().expect("tests/clients/build runs");
+    let errors = String::from_utf8_lossy(&build.stderr);
+    assert!(build.status.success(), "cannot build the client drivers; `make tools` installs what they need:\n{errors}");
+    dir
 }
 
 /// An unmodified official client in a process of its own: a producer, and at most one subscription.
@@ -96,14 +95,24 @@ impl Driver {
         let mut command;
         if sdk == Sdk::Go {
             assert!(properties.is_empty(), "only Java has system properties");
-            command = Process::command(drivers_dir().join("go-driver"));
+            command = Process::command(build_drivers("go").join("go-driver"));
             command.env("HOME", home.path()).env("ROCKETMQ_GO_LOG_LEVEL", "warn");
         } else {
             command = sdk.java(home.path());
             command.args(["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]);
             command.args(properties.iter().map(|property| format!("-D{property}"))).arg("Driver");
         }
-        command.arg(nameservers).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.arg(nameservers);
+        Self::spawn(sdk, command, home).await
+    }
+
+    /// A driver that `command` runs somewhere else, such as in a pod.
+    pub async fn start_command(sdk: Sdk, command: Command) -> Self {
+        Self::spawn(sdk, command, tempfile::tempdir().expect("a temporary directory")).await
+    }
+
+    async fn spawn(sdk: Sdk, mut command: Command, home: TempDir) -> Self {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = Process::spawn_with_own_stdout(&mut command, &home.path().join("log"));
         let (requests, answers) = process.take_pipes();
         let requests = ChildStdin::from_std(requests).expect("a pipe");
