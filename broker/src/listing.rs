@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use crate::catalog::Change;
 use crate::node::Node;
-use crate::registration::{KvKeeper, Listing, RegistrationStatus};
+use crate::registration::{Invitations, KvKeeper, Listing, RegistrationStatus};
 use crate::replica::Standing;
 
 /// A request waits this long for the nameservers to learn of a topic that it changed.
@@ -21,6 +21,7 @@ const ACKNOWLEDGEMENT_PATIENCE: Duration = Duration::from_secs(1);
 pub struct Lister {
     pub listing: watch::Sender<Option<Arc<Listing>>>,
     pub status: watch::Sender<RegistrationStatus>,
+    pub invitations: Invitations,
     was_registered: AtomicBool,
     version: parking_lot::Mutex<u64>,
 }

@@ -157,7 +157,7 @@ async fn register(node: Arc<Node>, stop: CancellationToken) {
         period: node.config.register_period,
     };
     let (listing, status) = (node.lister.listing.subscribe(), node.lister.status.clone());
-    registration::run(config, listing, node, status, stop).await;
+    registration::run(config, listing, node.clone(), &node.lister.invitations, status, stop).await;
 }
 
 async fn open_store(config: &BrokerConfig) -> Result<(Store<Catalog>, Import), BrokerError> {

@@ -21,7 +21,9 @@ gantry_daemon::config_keys! {
         "httpPort" => http_port: u16 = 0, Number(0..=u16::MAX);
         /// The replica sets to hear from before serving clients. Empty: those known before the restart.
         "expectedBrokerNames" => expected_broker_names: Vec<String> = Vec::new(), List(',', Text);
-        /// The longest wait for them. The default outlasts the 30 s between an Apache broker's registrations.
+        /// Elected brokers to call after a start, so that they need not find this nameserver through DNS.
+        "brokerAddresses" => broker_addresses: Vec<String> = Vec::new(), List(',', Text);
+        /// The longest wait for the expected sets. The default outlasts the 30 s between an Apache broker's registrations.
         "warmUpTimeoutMillis" => warm_up_timeout: Duration = Duration::from_secs(45), millis(0..=3_600_000);
         "maxConnections" => max_connections: usize = 20_000, Number(1..=1_000_000);
     }
@@ -64,7 +66,11 @@ impl Config for NamesrvConfig {
         if self.http_port != 0 && self.http_port == self.listen_port {
             return Err(Conflict::new("httpPort", "it is the same as listenPort; choose another port"));
         }
-        Ok(())
+        let has_port = |address: &str| address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+        match self.broker_addresses.iter().find(|address| !has_port(address)) {
+            Some(address) => Err(Conflict::new("brokerAddresses", format!("{address:?} is not host:port"))),
+            None => Ok(()),
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -14,7 +15,7 @@ use tokio::net::tcp::OwnedWriteHalf;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::handlers::{Outcome, Session};
-use crate::reader::{Budget, Reader};
+use crate::reader::Reader;
 use crate::routes::ConnectionId;
 use crate::state::State;
 
@@ -22,9 +23,10 @@ use crate::state::State;
 const MAX_WAITING_REQUESTS: usize = 16;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub async fn serve(state: Arc<State>, socket: TcpStream, id: ConnectionId, budget: Budget) {
+pub async fn serve(state: Arc<State>, socket: TcpStream) {
+    let id = ConnectionId(state.connections.fetch_add(1, Ordering::Relaxed));
     let peer = socket.peer_addr().map(|peer| peer.to_string()).unwrap_or_default();
-    match exchange(&Session::new(&state, id), socket, budget).await {
+    match exchange(&Session::new(&state, id), socket).await {
         Err(error) if matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::OutOfMemory) => {
             tracing::warn!(peer, %error, "closing a connection");
         }
@@ -39,10 +41,10 @@ pub async fn serve(state: Arc<State>, socket: TcpStream, id: ConnectionId, budge
     }
 }
 
-async fn exchange(session: &Session<'_>, socket: TcpStream, budget: Budget) -> io::Result<()> {
+async fn exchange(session: &Session<'_>, socket: TcpStream) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let (reader, mut writer) = socket.into_split();
-    let mut reader = Reader::new(reader, budget);
+    let mut reader = Reader::new(reader, session.state.read_budget.clone());
     let mut waiting = FuturesUnordered::new();
     let mut last_active = Instant::now();
     loop {

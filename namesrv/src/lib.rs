@@ -4,6 +4,7 @@ mod config;
 mod connection;
 mod files;
 mod handlers;
+mod invitation;
 mod kv;
 mod reader;
 mod routes;

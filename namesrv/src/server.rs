@@ -15,11 +15,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::files::Files;
 use crate::kv::{KvStore, now_millis};
-use crate::reader::Budget;
-use crate::routes::ConnectionId;
 use crate::state::State;
 use crate::warm_up::Warmth;
-use crate::{NamesrvConfig, connection, upkeep};
+use crate::{NamesrvConfig, connection, invitation, upkeep};
 
 const ACCEPT_RETRY: Duration = Duration::from_millis(200);
 const FULL_WARNING_PERIOD: Duration = Duration::from_secs(60);
@@ -64,6 +62,8 @@ impl NameServer {
             warmth: watch::Sender::new(Warmth::Cold(Vec::new())),
             remembered: files.as_ref().map(|files| files.load_broker_names()).unwrap_or_default(),
             started: Instant::now(),
+            read_budget: Default::default(),
+            connections: Default::default(),
         });
         Ok(Self { listener, address, probes, state, files, config_file: None })
     }
@@ -72,7 +72,7 @@ impl NameServer {
         self.address
     }
 
-    /// Follows changes to `expectedBrokerNames` in this file.
+    /// Follows changes to `expectedBrokerNames` and `brokerAddresses` in this file.
     pub fn with_config_file(self, config_file: Option<PathBuf>) -> Self {
         Self { config_file, ..self }
     }
@@ -87,6 +87,7 @@ impl NameServer {
         tokio::select! {
             never = accept(listener, &state, &mut connections) => match never {},
             never = upkeep::watch_brokers(&state, files.as_deref(), config_file.as_deref()) => match never {},
+            never = invitation::call_brokers(&state, config_file.as_deref()) => match never {},
             never = upkeep::save_kv_on_change(&state) => match never {},
             () = stop.cancelled() => {}
         }
@@ -102,8 +103,6 @@ impl NameServer {
 }
 
 async fn accept(listener: TcpListener, state: &Arc<State>, connections: &mut JoinSet<()>) -> Infallible {
-    let budget = Budget::default();
-    let mut accepted = 0;
     let mut warned_at: Option<Instant> = None;
     loop {
         let outcome = tokio::select! {
@@ -113,8 +112,7 @@ async fn accept(listener: TcpListener, state: &Arc<State>, connections: &mut Joi
         };
         match outcome {
             Ok((socket, _)) if connections.len() < state.config.max_connections => {
-                accepted += 1;
-                connections.spawn(connection::serve(Arc::clone(state), socket, ConnectionId(accepted), budget.clone()));
+                connections.spawn(connection::serve(Arc::clone(state), socket));
             }
             // Closing at once sends the client to the next nameserver.
             Ok(_) if warned_at.is_some_and(|at| at.elapsed() < FULL_WARNING_PERIOD) => {}

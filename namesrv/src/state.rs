@@ -1,6 +1,7 @@
 //! What all connections share.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -8,6 +9,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::NamesrvConfig;
 use crate::kv::KvStore;
+use crate::reader::Budget;
 use crate::routes::RouteTable;
 use crate::warm_up::Warmth;
 
@@ -21,4 +23,7 @@ pub struct State {
     /// The sets known before the restart.
     pub remembered: BTreeSet<String>,
     pub started: Instant,
+    pub read_budget: Budget,
+    /// How many there have been.
+    pub connections: AtomicU64,
 }

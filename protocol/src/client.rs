@@ -56,6 +56,11 @@ impl Client {
     pub async fn connect(address: impl ToSocketAddrs, limit: Duration) -> Result<Self, ClientError> {
         let connecting = timeout(limit, TcpStream::connect(address));
         let stream = connecting.await.map_err(|_| ClientError::Timeout(limit))?.map_err(ClientError::Connect)?;
+        Self::over(stream)
+    }
+
+    /// Takes over a connection, whichever side made it.
+    pub fn over(stream: TcpStream) -> Result<Self, ClientError> {
         stream.set_nodelay(true).map_err(ClientError::Connect)?;
         let (outgoing, frames) = mpsc::channel(MAX_QUEUED_FRAMES);
         let (requests, server_requests) = mpsc::channel(MAX_QUEUED_FRAMES);

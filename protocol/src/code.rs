@@ -92,6 +92,8 @@ pub mod request {
 
     /// Gantry's own: a broker and a nameserver exchange their [`KvConfig`](crate::KvConfig).
     pub const SYNC_KV_CONFIG: i32 = 27_001;
+    /// Gantry's own, one-way: a nameserver that has dialled a broker asks it to register over this connection.
+    pub const INVITE_REGISTRATION: i32 = 27_002;
 }
 
 pub mod response {

@@ -78,6 +78,7 @@ pub async fn accept(node: Arc<Node>, listeners: [TcpListener; 2], closing: Cance
 }
 
 async fn serve(node: Arc<Node>, socket: TcpStream, session: Arc<Session>, broker_closing: CancellationToken) {
+    let Some(socket) = node.lister.invitations.divert(socket).await else { return };
     let (notifier, notices) = mpsc::channel(MAX_NOTICES);
     node.clients.lock().insert(session.id, notifier);
     let dispatcher = Dispatcher::new(node.clone(), session.clone());

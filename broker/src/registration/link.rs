@@ -8,6 +8,7 @@ use std::time::Duration;
 use gantry_protocol::body::{BrokerIdentity, DataVersion, Registration, TopicConfigTable};
 use gantry_protocol::code::request;
 use gantry_protocol::{Client, ClientError, Command};
+use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
@@ -30,7 +31,6 @@ const LINGER: Duration = Duration::from_secs(60);
 pub(super) struct Link<K> {
     address: SocketAddr,
     context: Arc<Context<K>>,
-    resolved: watch::Receiver<Addresses>,
     listing: watch::Receiver<Option<Arc<Listing>>>,
     /// The last accepted listing and its connection. That stays open until another has registered, because a
     /// nameserver that is only slow would take its close for this broker's death.
@@ -39,24 +39,40 @@ pub(super) struct Link<K> {
 }
 
 impl<K: KvKeeper> Link<K> {
-    pub(super) fn new(address: SocketAddr, context: Arc<Context<K>>, resolved: watch::Receiver<Addresses>) -> Self {
-        Self { address, listing: context.listing.clone(), context, resolved, accepted: None, failing_since: None }
+    pub(super) fn new(address: SocketAddr, context: Arc<Context<K>>) -> Self {
+        Self { address, listing: context.listing.clone(), context, accepted: None, failing_since: None }
     }
 
     /// Runs until the broker stops, or the nameserver is gone from its name.
-    pub(super) async fn run(mut self) {
+    pub(super) async fn dial(mut self, resolved: watch::Receiver<Addresses>) {
         let stop = self.context.stop.clone();
-        let long_gone = resolver::absent_for(LINGER, self.address, self.resolved.clone());
+        let long_gone = resolver::absent_for(LINGER, self.address, resolved.clone());
         tokio::select! {
-            () = self.keep_connected() => {}
+            () = self.keep_connected(&resolved) => {}
             () = long_gone => {}
             () = stop.cancelled() => self.unregister().await,
         }
         self.context.status.lost(self.address);
     }
 
-    async fn keep_connected(&mut self) {
-        while self.resolved.borrow().contains(self.address) {
+    /// Registers over a connection that the nameserver made, until that ends.
+    ///
+    /// Only with an elected role. A slave with a fixed one replicates from wherever a nameserver tells it to.
+    pub(super) async fn accept(mut self, socket: TcpStream) {
+        let Ok(client) = Client::over(socket) else { return };
+        let is_elected = tokio::select! {
+            listing = self.current_listing() => listing.term.is_some(),
+            _ = client.closed() => false,
+        };
+        if is_elected {
+            let Err(error) = self.register_over(&client).await;
+            tracing::debug!(nameserver = %self.address, %error, "an invitation ended");
+            self.context.status.lost(self.address);
+        }
+    }
+
+    async fn keep_connected(&mut self, resolved: &watch::Receiver<Addresses>) {
+        while resolved.borrow().contains(self.address) {
             let Err(error) = self.connect_and_register().await;
             self.context.status.lost(self.address);
             let fast = self.note_failure(&error).elapsed() < FAST_RETRIES_FOR;
@@ -66,15 +82,18 @@ impl<K: KvKeeper> Link<K> {
 
     async fn connect_and_register(&mut self) -> Result<Infallible, ClientError> {
         self.current_listing().await;
-        let client = Client::connect(self.address, CONNECT_TIMEOUT).await?;
+        self.register_over(&Client::connect(self.address, CONNECT_TIMEOUT).await?).await
+    }
+
+    async fn register_over(&mut self, client: &Client) -> Result<Infallible, ClientError> {
         let context = Arc::clone(&self.context);
         // The KV config goes first: a nameserver that has heard from every set starts to serve routes.
-        let shares_kv = kv_sync::offer(&context.kv, &client).await?;
+        let shares_kv = kv_sync::offer(&context.kv, client).await?;
         // Before the listing is read, so that whoever changes it from now on waits for this nameserver too.
         context.status.holds(self.address, 0);
         tokio::select! {
-            failure = self.keep_registered(&client) => failure,
-            failure = kv_sync::keep_in_step(&context, &client), if shares_kv => failure,
+            failure = self.keep_registered(client) => failure,
+            failure = kv_sync::keep_in_step(&context, client), if shares_kv => failure,
             error = client.closed() => Err(error),
         }
     }

@@ -2,6 +2,7 @@
 //!
 //! Each nameserver address has a link of its own, so a dead one delays nobody.
 
+mod invitation;
 mod kv_sync;
 mod link;
 mod resolver;
@@ -19,9 +20,12 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub use self::invitation::Invitations;
 use self::link::Link;
 pub use self::status::RegistrationStatus;
 use self::status::StatusBoard;
+
+const MAX_INVITED_LINKS: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct RegistrationConfig {
@@ -81,6 +85,7 @@ pub async fn run(
     config: RegistrationConfig,
     listing: watch::Receiver<Option<Arc<Listing>>>,
     kv: impl KvKeeper,
+    invitations: &Invitations,
     status: watch::Sender<RegistrationStatus>,
     stop: CancellationToken,
 ) {
@@ -95,12 +100,12 @@ pub async fn run(
     let context = Arc::new(Context { config, started_millis, listing, kv, storing_kv: ().into(), status, stop });
 
     let mut linked = BTreeSet::new();
-    let mut links = JoinSet::new();
+    let (mut links, mut invited) = (JoinSet::new(), JoinSet::new());
     while !context.stop.is_cancelled() {
         for address in addresses.borrow_and_update().all().filter(|address| linked.insert(*address)) {
-            let link = Link::new(address, Arc::clone(&context), resolved.subscribe());
+            let (link, resolved) = (Link::new(address, Arc::clone(&context)), resolved.subscribe());
             links.spawn(async move {
-                link.run().await;
+                link.dial(resolved).await;
                 address
             });
         }
@@ -109,6 +114,12 @@ pub async fn run(
             Some(Ok(ended)) = links.join_next() => {
                 linked.remove(&ended);
             }
+            Some(socket) = invitations.next() => {
+                if let Ok(address) = socket.peer_addr() && invited.len() < MAX_INVITED_LINKS {
+                    invited.spawn(Link::new(address, Arc::clone(&context)).accept(socket));
+                }
+            }
+            Some(_) = invited.join_next() => {}
             () = context.stop.cancelled() => {}
         }
     }

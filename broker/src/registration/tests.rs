@@ -24,7 +24,12 @@ struct Nameserver {
 impl Nameserver {
     /// With no file, so all that it knows comes from brokers.
     async fn start(listen_port: u16) -> Self {
+        Self::inviting(listen_port, Vec::new()).await
+    }
+
+    async fn inviting(listen_port: u16, broker_addresses: Vec<String>) -> Self {
         let config = NamesrvConfig {
+            broker_addresses,
             listen_port,
             bind_address: Ipv4Addr::LOCALHOST.into(),
             kv_config_path: None,
@@ -85,6 +90,7 @@ struct Broker {
     listing: watch::Sender<Option<Arc<Listing>>>,
     status: watch::Receiver<RegistrationStatus>,
     log: Log,
+    invitations: Arc<Invitations>,
     stop: CancellationToken,
     task: JoinHandle<()>,
 }
@@ -101,8 +107,10 @@ impl Broker {
         let (listing, listings) = watch::channel(Some(Arc::new(first)));
         let (statuses, status) = watch::channel(RegistrationStatus::default());
         let (log, stop) = (Log::default(), CancellationToken::new());
-        let task = tokio::spawn(run(config, listings, log.clone(), statuses, stop.clone()));
-        Self { listing, status, log, stop, task }
+        let invitations = Arc::new(Invitations::default());
+        let (kv, invited, stopped) = (log.clone(), Arc::clone(&invitations), stop.clone());
+        let task = tokio::spawn(async move { run(config, listings, kv, &invited, statuses, stopped).await });
+        Self { listing, status, log, invitations, stop, task }
     }
 
     async fn wait_for(&mut self, condition: impl FnMut(&RegistrationStatus) -> bool) {
@@ -216,4 +224,31 @@ async fn a_kv_write_that_the_master_cannot_commit_is_not_reported_as_done() {
 
     broker.log.cannot_commit.store(false, Ordering::SeqCst);
     eventually(async || broker.log.table.borrow().get("n", "k") == Some("v")).await;
+}
+
+#[tokio::test]
+async fn an_elected_broker_registers_with_a_nameserver_that_calls_it_and_a_fixed_one_does_not() {
+    for term in [Some(Term { lease_uid: "u".into(), epoch: Epoch(1) }), None] {
+        let broker = Broker::start(&[], Listing { term: term.clone(), ..listing(1, 0, &["t"]) });
+        let port = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let nameserver = Nameserver::inviting(0, vec![port.local_addr().unwrap().to_string()]).await;
+        assert!(broker.invitations.divert(port.accept().await.unwrap().0).await.is_none());
+        if term.is_some() {
+            assert!(nameserver.route("t").await.is_some());
+            nameserver.call(kv_request(request::PUT_KV_CONFIG).with_field("value", "v")).await;
+            assert_eq!(broker.log.table.borrow().get("n", "k"), Some("v"));
+        } else {
+            timeout(PATIENCE, port.accept()).await.expect("it hangs up, so the nameserver calls again").unwrap();
+            assert!(!broker.status.borrow().registered);
+        }
+    }
+}
+
+#[tokio::test]
+async fn looking_for_an_invitation_takes_nothing_from_a_client() {
+    let port = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let client = Client::connect(port.local_addr().unwrap(), PATIENCE).await.unwrap();
+    client.send_oneway(Command::request(request::HEART_BEAT)).await.unwrap();
+    let socket = Invitations::default().divert(port.accept().await.unwrap().0).await.unwrap();
+    assert_eq!(Client::over(socket).unwrap().next_request().await.unwrap().code, request::HEART_BEAT);
 }
