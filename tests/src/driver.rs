@@ -196,6 +196,10 @@ impl Driver {
         self.ask_ok("offsets", json!({"topic": topic, "queue": queue, "time": time})).await
     }
 
+    pub async fn try_offsets(&mut self, topic: &str, queue: Queue, time: i64) -> Result<Offsets, String> {
+        self.ask("offsets", json!({"topic": topic, "queue": queue, "time": time})).await
+    }
+
     async fn ask_ok<T: DeserializeOwned>(&mut self, verb: &str, request: Value) -> T {
         self.ask(verb, request).await.unwrap_or_else(|error| panic!("{verb} failed in {:?}: {error}", self.sdk))
     }
