@@ -83,13 +83,11 @@ impl Node {
     fn listing(&self, version: u64) -> Option<Listing> {
         let standing = self.replica.standing().borrow().clone();
         let (broker_id, term) = match standing {
-            Standing::Master { epoch, lease_uid } if self.term.borrow().is_some() => {
+            Standing::Master { epoch, lease_uid, .. } if self.term.borrow().is_some() => {
                 (MASTER_ID, lease_uid.map(|lease_uid| body::Term { lease_uid, epoch }))
             }
             // A slave with a fixed role learns its master's address by registering.
-            Standing::Slave { broker_id, in_sync, .. } if in_sync || self.config.election_lease.is_none() => {
-                (broker_id, None)
-            }
+            Standing::Slave { broker_id, in_sync, term, .. } if in_sync || term.is_none() => (broker_id, term),
             _ => return None,
         };
         let mut topics = self.store().machine().topic_table(&self.built_in_topics).topic_config_table;

@@ -7,8 +7,10 @@ use gantry_protocol::{Epoch, EpochStart, LogOffset, RunId, VolumeId};
 
 use crate::LogState;
 
-/// The longest frame. It bounds one entry, and one seed.
+/// The longest frame from a master. It bounds one entry, and one seed.
 pub const MAX_FRAME_BYTES: usize = 256 << 20;
+/// The longest frame from a slave, so that whoever connects to the port cannot cost a master memory.
+pub const MAX_SLAVE_FRAME_BYTES: usize = 256;
 
 /// One message on a link. The slave dials and speaks first.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,8 +61,8 @@ pub enum Message {
 /// Why bytes are not a message.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FrameError {
-    #[error("a frame of {0} bytes is over the limit of {MAX_FRAME_BYTES}")]
-    TooLong(usize),
+    #[error("a frame of {length} bytes is over the limit of {limit}")]
+    TooLong { length: usize, limit: usize },
     #[error("a frame is of the unknown kind {0}")]
     UnknownKind(u8),
     #[error("a frame's length does not fit its kind")]
@@ -96,7 +98,7 @@ impl Message {
         let length = head.len() - start - 4 + payload.len();
         if length > MAX_FRAME_BYTES {
             head.truncate(start);
-            return Err(FrameError::TooLong(length));
+            return Err(FrameError::TooLong { length, limit: MAX_FRAME_BYTES });
         }
         head[start..start + 4].copy_from_slice(&(length as u32).to_be_bytes());
         Ok(payload)
@@ -134,12 +136,12 @@ impl Message {
     }
 
     /// Takes one message off the front of `buffer`, or returns `None` if it has not all arrived.
-    pub fn decode(buffer: &mut BytesMut) -> Result<Option<Self>, FrameError> {
+    pub fn decode(buffer: &mut BytesMut, limit: usize) -> Result<Option<Self>, FrameError> {
         let Some(length) = buffer.first_chunk().map(|bytes| u32::from_be_bytes(*bytes) as usize) else {
             return Ok(None);
         };
-        if length > MAX_FRAME_BYTES {
-            return Err(FrameError::TooLong(length));
+        if length > limit {
+            return Err(FrameError::TooLong { length, limit });
         }
         if buffer.len() < 4 + length {
             return Ok(None);
@@ -218,7 +220,7 @@ mod tests {
         let (mut buffer, mut decoded) = (BytesMut::new(), Vec::new());
         for byte in one_of_each().into_iter().flat_map(frame) {
             buffer.put_u8(byte);
-            decoded.extend(Message::decode(&mut buffer).unwrap());
+            decoded.extend(Message::decode(&mut buffer, MAX_FRAME_BYTES).unwrap());
         }
         assert_eq!(decoded, one_of_each());
     }
@@ -231,7 +233,7 @@ mod tests {
     #[test]
     fn a_frame_over_the_limit_is_refused_from_its_length_alone() {
         let mut buffer = BytesMut::from(&b"GET "[..]);
-        assert_eq!(Message::decode(&mut buffer), Err(FrameError::TooLong(0x4745_5420)));
+        assert_eq!(Message::decode(&mut buffer, 256), Err(FrameError::TooLong { length: 0x4745_5420, limit: 256 }));
     }
 
     proptest! {
@@ -242,7 +244,7 @@ mod tests {
             buffer.put_u8(kind);
             buffer.put_slice(&fields);
             let length = buffer.len();
-            if let Ok(message) = Message::decode(&mut buffer) {
+            if let Ok(message) = Message::decode(&mut buffer, MAX_FRAME_BYTES) {
                 prop_assert_eq!(message.map(|message| frame(message).len()), Some(length));
             }
         }

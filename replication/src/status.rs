@@ -23,6 +23,8 @@ pub struct Progress {
     pub slave_available: bool,
     /// A handover is under way: new writes should wait. Earlier ones are still committed.
     pub holding: bool,
+    /// Whether as many replicas are in sync as the user demands. While not, `replicated` stands still.
+    pub enough_replicas: bool,
 }
 
 /// A replica's place in its set.
@@ -31,7 +33,7 @@ pub enum Position {
     Master(Epoch),
     /// `master` is `None` with fixed roles.
     Slave {
-        master: Option<ReplicaId>,
+        master: Option<(ReplicaId, Epoch)>,
         in_sync: bool,
     },
     Waiting(Wait),
@@ -92,6 +94,7 @@ impl Machine {
             replicated: master.replicated(&self.local),
             slave_available: self.feeds.iter().filter_map(Feed::stream).any(|stream| self.is_near(stream)),
             holding: master.is_handing_over(),
+            enough_replicas: true,
         }
     }
 
@@ -113,7 +116,8 @@ impl Machine {
             (Role::Slave(slave), None) => Position::Slave { master: None, in_sync: slave.is_caught_up() },
             (Role::Slave(_), Some(election)) if election.is_claiming() => Position::Waiting(Wait::Claim),
             (Role::Slave(slave), Some(election)) if slave.master_address().is_some() => {
-                Position::Slave { master: election.record.master, in_sync: election.is_member(local.identity()) }
+                let master = election.record.master.map(|master| (master, election.record.epoch));
+                Position::Slave { master, in_sync: election.is_member(local.identity()) }
             }
             (Role::Slave(_), Some(election)) => Position::Waiting(Wait::NoMaster(election.record.leadership())),
         }
@@ -143,6 +147,11 @@ impl Machine {
             Role::Slave(slave) => slave.master_address(),
             Role::Master(_) => None,
         }
+    }
+
+    /// Whether this replica follows a master that has neither fallen silent nor refused a connection.
+    pub fn has_live_master(&self) -> bool {
+        matches!(&self.role, Role::Slave(slave) if slave.has_live_master(self.local.now))
     }
 
     /// The newest record seen.

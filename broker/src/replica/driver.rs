@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use gantry_protocol::LogOffset;
+use gantry_protocol::body::Term;
 use gantry_replication::{Action, CloseReason, DiskTask, LinkId, Machine, Peer, Position, Record, ReplicaId, Wait};
 use gantry_store::StoreError;
 use parking_lot::Mutex;
@@ -51,6 +52,7 @@ struct State {
     /// What was last published, kept here to compare without another lock.
     progress: Progress,
     position: Option<(Position, Option<String>)>,
+    master_alive: bool,
     may_exit: bool,
 }
 
@@ -73,6 +75,7 @@ impl Driver {
                 alarm: None,
                 progress,
                 position: None,
+                master_alive: false,
                 may_exit: false,
             }),
             alarm_moved: Notify::new(),
@@ -218,15 +221,19 @@ impl Driver {
     fn publish(&self, state: &mut State) {
         let machine = &state.machine;
         let progress = machine.progress();
-        if std::mem::replace(&mut state.progress, progress) != progress {
+        let before = std::mem::replace(&mut state.progress, progress);
+        if before != progress {
             self.progress.send_replace(progress);
         }
+        let was_alive = std::mem::replace(&mut state.master_alive, machine.has_live_master());
         let (position, master) = (machine.position(), machine.master_address());
         if state.position.as_ref().is_none_or(|(old, old_master)| *old != position || old_master.as_deref() != master) {
             state.position = Some((position, master.map(str::to_owned)));
             let standing = standing_of(machine, self.fixed_broker_id);
             log_standing(&standing);
             self.standing.send_replace(standing);
+        } else if (before.holding, was_alive) != (progress.holding, state.master_alive) {
+            self.standing.send_replace(standing_of(machine, self.fixed_broker_id));
         }
         if std::mem::replace(&mut state.may_exit, machine.may_exit()) != state.may_exit {
             self.may_exit.send_replace(state.may_exit);
@@ -239,11 +246,13 @@ impl Driver {
 
 fn standing_of(machine: &Machine, fixed_broker_id: u64) -> Standing {
     match machine.position() {
-        Position::Master(epoch) => Standing::Master { epoch, lease_uid: machine.lease_uid().map(str::to_owned) },
+        Position::Master(epoch) => Standing::Master { epoch, lease_uid: machine.lease_uid().map(str::to_owned), holding: machine.progress().holding },
         Position::Slave { master, in_sync } => Standing::Slave {
-            broker_id: master.map_or(fixed_broker_id, |master| slave_broker_id(machine.as_peer().replica, master)),
+            broker_id: master.map_or(fixed_broker_id, |(master, _)| slave_broker_id(machine.as_peer().replica, master)),
             in_sync,
+            term: master.zip(machine.lease_uid()).map(|((_, epoch), uid)| Term { lease_uid: uid.to_owned(), epoch }),
             master_address: machine.master_address().map(str::to_owned),
+            master_alive: machine.has_live_master(),
         },
         Position::Waiting(wait) => Standing::Waiting { reason: wait.to_string() },
     }

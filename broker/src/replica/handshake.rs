@@ -12,7 +12,7 @@ use ring::hmac;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::{ReplicaError, random_bytes};
+use super::{RelayedClient, ReplicaError, random_bytes};
 use crate::config::BrokerConfig;
 
 const MAGIC: &[u8; 8] = b"GANTRYHA";
@@ -55,6 +55,9 @@ struct Greeting {
     run: RunId,
     address: String,
     nonce: [u8; 16],
+    /// Set by a dialler that comes to relay a client, not to copy the log.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    relay_for: Option<RelayedClient>,
 }
 
 /// The set that this replica belongs to, and its secret. Without `haSecretFile` the secret is empty.
@@ -83,12 +86,13 @@ impl Credentials {
         &self,
         socket: &mut (impl AsyncRead + AsyncWrite + Unpin),
         me: Peer,
+        relay_for: Option<RelayedClient>,
     ) -> Result<Peer, HandshakeError> {
         in_time(async {
-            let ours = self.greeting(me)?;
+            let ours = self.greeting(me, relay_for)?;
             socket.write_all(&ours).await?;
             let theirs = read_greeting(socket).await?;
-            let peer = self.recognise(&theirs)?;
+            let (peer, _) = self.recognise(&theirs)?;
             socket.write_all(hmac::sign(&self.key, &[DIALLER, &ours, &theirs].concat()).as_ref()).await?;
             let mut proof = [0; PROOF_BYTES];
             socket.read_exact(&mut proof).await.map_err(|_| HandshakeError::ProofRefused)?;
@@ -103,11 +107,11 @@ impl Credentials {
         &self,
         socket: &mut (impl AsyncRead + AsyncWrite + Unpin),
         me: Peer,
-    ) -> Result<Peer, HandshakeError> {
+    ) -> Result<(Peer, Option<RelayedClient>), HandshakeError> {
         in_time(async {
             let theirs = read_greeting(socket).await?;
             // Sent before judging, so that a misdirected replica can say what it has reached.
-            let ours = self.greeting(me)?;
+            let ours = self.greeting(me, None)?;
             socket.write_all(&ours).await?;
             let peer = self.recognise(&theirs)?;
             let mut proof = [0; PROOF_BYTES];
@@ -120,25 +124,25 @@ impl Credentials {
     }
 
     /// The magic, the version, the length of the JSON, and the JSON.
-    fn greeting(&self, Peer { lease_uid, replica, run, address }: Peer) -> io::Result<Vec<u8>> {
+    fn greeting(&self, Peer { lease_uid, replica, run, address }: Peer, relay_for: Option<RelayedClient>) -> io::Result<Vec<u8>> {
         let (cluster, broker_name) = (self.cluster.clone(), self.broker_name.clone());
-        let greeting = Greeting { cluster, broker_name, lease_uid, replica, run, address, nonce: random_bytes() };
+        let greeting = Greeting { cluster, broker_name, lease_uid, replica, run, address, nonce: random_bytes(), relay_for };
         let json = serde_json::to_vec(&greeting)?;
         let length = u16::try_from(json.len()).map_err(io::Error::other)?;
         Ok([&MAGIC[..], &VERSION.to_be_bytes(), &length.to_be_bytes(), &json].concat())
     }
 
-    fn recognise(&self, greeting: &[u8]) -> Result<Peer, HandshakeError> {
+    fn recognise(&self, greeting: &[u8]) -> Result<(Peer, Option<RelayedClient>), HandshakeError> {
         let (version, _) = version_and_length(greeting);
         if version != VERSION {
             return Err(HandshakeError::Version(version));
         }
-        let Greeting { cluster, broker_name, lease_uid, replica, run, address, .. } =
+        let Greeting { cluster, broker_name, lease_uid, replica, run, address, relay_for, .. } =
             serde_json::from_slice(&greeting[HEADER_BYTES..]).map_err(|_| HandshakeError::NotReplica)?;
         if cluster != self.cluster || broker_name != self.broker_name {
             return Err(HandshakeError::OtherSet { cluster, broker_name });
         }
-        Ok(Peer { lease_uid, replica, run, address })
+        Ok((Peer { lease_uid, replica, run, address }, relay_for))
     }
 
     fn verify(&self, signed: &[u8], proof: &[u8]) -> Result<(), HandshakeError> {
@@ -146,7 +150,7 @@ impl Credentials {
     }
 }
 
-async fn in_time(handshake: impl Future<Output = Result<Peer, HandshakeError>>) -> Result<Peer, HandshakeError> {
+async fn in_time<T>(handshake: impl Future<Output = Result<T, HandshakeError>>) -> Result<T, HandshakeError> {
     tokio::time::timeout(TIMEOUT, handshake).await.unwrap_or(Err(HandshakeError::Late))
 }
 
@@ -211,8 +215,8 @@ mod tests {
 
     async fn shake(dialler: Credentials, listener: Credentials) -> (Outcome, Outcome) {
         let (mut near, mut far) = duplex(8192);
-        tokio::join!(async move { dialler.greet(&mut near, peer(1)).await }, async move {
-            listener.answer(&mut far, peer(0)).await
+        tokio::join!(async move { dialler.greet(&mut near, peer(1), None).await }, async move {
+            listener.answer(&mut far, peer(0)).await.map(|(peer, _)| peer)
         })
     }
 
@@ -235,13 +239,13 @@ mod tests {
         let (mut near, mut far) = duplex(8192);
         let mock = async {
             read_greeting(&mut far).await.unwrap();
-            far.write_all(&set("").greeting(peer(0)).unwrap()).await.unwrap();
+            far.write_all(&set("").greeting(peer(0), None).unwrap()).await.unwrap();
             let mut proof = [0; PROOF_BYTES];
             far.read_exact(&mut proof).await.unwrap();
             far.write_all(&proof).await.unwrap();
         };
         let dialler = set("s3");
-        let (outcome, ()) = tokio::join!(dialler.greet(&mut near, peer(1)), mock);
+        let (outcome, ()) = tokio::join!(dialler.greet(&mut near, peer(1), None), mock);
         assert!(matches!(outcome, Err(HandshakeError::WrongSecret)));
     }
 

@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use gantry_protocol::LogOffset;
-use gantry_replication::{FrameError, LinkId, Machine, Message};
+use gantry_replication::{CloseReason, FrameError, LinkId, MAX_FRAME_BYTES, MAX_SLAVE_FRAME_BYTES, Machine, Message};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::task::JoinSet;
 
+use super::Relayed;
 use super::complaints::Complaints;
 use super::driver::Driver;
 use super::handshake::{Credentials, HandshakeError};
@@ -84,10 +85,11 @@ impl LinkHandle {
 pub(super) async fn serve(
     driver: &Arc<Driver>,
     listener: TcpListener,
-    credentials: Credentials,
+    credentials: Arc<Credentials>,
+    relayed: mpsc::Sender<Relayed>,
     mut dials: mpsc::UnboundedReceiver<Dial>,
 ) -> Infallible {
-    let port = Arc::new(Port { driver: driver.clone(), credentials, strangers: Complaints::default() });
+    let port = Arc::new(Port { driver: driver.clone(), credentials, relayed, strangers: Complaints::default() });
     let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let mut connections = JoinSet::new();
     loop {
@@ -112,9 +114,16 @@ pub(super) async fn serve(
     }
 }
 
+pub(super) async fn connect(address: &str) -> io::Result<TcpStream> {
+    let socket = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
+    socket.set_nodelay(true)?;
+    Ok(socket)
+}
+
 struct Port {
     driver: Arc<Driver>,
-    credentials: Credentials,
+    credentials: Arc<Credentials>,
+    relayed: mpsc::Sender<Relayed>,
     /// Apart from the driver's complaints, so that strangers cannot crowd those out.
     strangers: Complaints,
 }
@@ -125,14 +134,19 @@ impl Port {
             self.strangers.warn(format_args!("refused {} on the replication port: {why}", from.ip()));
         };
         let peer = match self.credentials.answer(&mut socket, self.driver.inspect(Machine::as_peer)).await {
-            Ok(peer) => peer,
+            Ok((peer, None)) => peer,
+            Ok((peer, Some(_))) if peer.lease_uid != self.driver.inspect(Machine::as_peer).lease_uid => {
+                return refuse(&CloseReason::OtherLease);
+            }
+            // If the broker has stopped taking connections, this one closes.
+            Ok((_, Some(client))) => return drop(self.relayed.send((socket, client)).await),
             // A probe that only opens the port is not worth a line.
             Err(HandshakeError::NoGreeting) => return,
             Err(error) => return refuse(&error),
         };
         match self.driver.accept(peer) {
             Ok((link, Orders { queue, closed })) => {
-                self.until_closed(link, closed, self.exchange(link, socket, queue)).await
+                self.until_closed(link, closed, self.exchange(link, socket, queue, MAX_SLAVE_FRAME_BYTES)).await
             }
             Err(reason) => refuse(&reason),
         }
@@ -140,11 +154,10 @@ impl Port {
 
     async fn dial(self: Arc<Self>, Dial { link, address, orders }: Dial) {
         let work = async {
-            let connected = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(&address)).await;
-            let mut socket = connected.unwrap_or_else(|late| Err(late.into())).map_err(LinkError::Connect)?;
-            let peer = self.credentials.greet(&mut socket, self.driver.inspect(Machine::as_peer)).await?;
+            let mut socket = connect(&address).await.map_err(LinkError::Connect)?;
+            let peer = self.credentials.greet(&mut socket, self.driver.inspect(Machine::as_peer), None).await?;
             self.driver.step(|machine, now| machine.handle_connected(now, link, &peer));
-            self.exchange(link, socket, orders.queue).await
+            self.exchange(link, socket, orders.queue, MAX_FRAME_BYTES).await
         };
         self.until_closed(link, orders.closed, work).await;
     }
@@ -169,18 +182,19 @@ impl Port {
         link: LinkId,
         mut socket: TcpStream,
         orders: mpsc::Receiver<Order>,
+        frame_limit: usize,
     ) -> Result<(), LinkError> {
         socket.set_nodelay(true)?;
         let (reader, writer) = socket.split();
         tokio::select! {
             // Reading first lets the answer to what was read leave in the same poll.
             biased;
-            result = self.read(link, reader) => result,
+            result = self.read(link, reader, frame_limit) => result,
             result = self.write(link, writer, orders) => result,
         }
     }
 
-    async fn read(&self, link: LinkId, mut socket: ReadHalf<'_>) -> Result<(), LinkError> {
+    async fn read(&self, link: LinkId, mut socket: ReadHalf<'_>, frame_limit: usize) -> Result<(), LinkError> {
         let mut buffer = BytesMut::new();
         loop {
             // Memory follows the bytes that arrive, not the length that a frame claims.
@@ -189,11 +203,15 @@ impl Port {
                 return Err(LinkError::Closed);
             }
             let filled = buffer.len();
-            while let Some(message) = Message::decode(&mut buffer)? {
+            while let Some(message) = Message::decode(&mut buffer, frame_limit)? {
                 self.driver.step(|machine, now| machine.handle_message(now, link, message));
             }
             if filled > KEPT_BUFFER_BYTES && buffer.len() < READ_BYTES {
                 buffer = BytesMut::from(&buffer[..]);
+            }
+            // A slave that is catching up always has more to read, and must still get its acknowledgements out.
+            if filled >= READ_BYTES {
+                tokio::task::yield_now().await;
             }
         }
     }

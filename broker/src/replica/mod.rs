@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `driver` | Holds the machine, carries out its actions and publishes its state |
 //! | `link`, `handshake` | The replication port and its connections |
+//! | `relay` | Clients' connections that other replicas pass on through that port |
 //! | `disk` | The thread that syncs, cuts and seeds |
 //! | `lease` | Reads and swaps the election record |
 
@@ -13,6 +14,7 @@ mod driver;
 mod handshake;
 mod lease;
 mod link;
+mod relay;
 
 use std::convert::Infallible;
 use std::io;
@@ -21,17 +23,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gantry_protocol::body::Term;
 use gantry_protocol::{Epoch, LogOffset, RunId};
 use gantry_replication::{Machine, Mode, ReplicaId, Settings};
 pub use gantry_replication::{Progress, SlaveReport};
 use gantry_store::StoreError;
 use ring::rand::{SecureRandom, SystemRandom};
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 use self::driver::Driver;
 use self::handshake::Credentials;
 use self::lease::LeaseClient;
+pub use self::relay::{Relayed, RelayedClient};
 use crate::config::{BrokerConfig, BrokerRole, FlushDiskType};
 use crate::journal::Journal;
 
@@ -62,12 +66,18 @@ pub enum Standing {
     Master {
         epoch: Epoch,
         lease_uid: Option<String>,
+        /// It is handing over, and takes no new requests.
+        holding: bool,
     },
     /// `master_address` is the master's replication port. With a fixed role it is `None` until someone names it.
     Slave {
         broker_id: u64,
         in_sync: bool,
         master_address: Option<String>,
+        /// The master has not fallen silent or refused a connection.
+        master_alive: bool,
+        /// The Lease and epoch that it follows. `None` with fixed roles.
+        term: Option<Term>,
     },
     Waiting {
         reason: String,
@@ -84,6 +94,7 @@ impl Standing {
 #[derive(Clone)]
 pub struct Replica {
     driver: Arc<Driver>,
+    credentials: Arc<Credentials>,
 }
 
 impl Replica {
@@ -94,8 +105,9 @@ impl Replica {
         config: &BrokerConfig,
         journal: Arc<Journal>,
         master_address: watch::Receiver<Option<String>>,
+        relayed: mpsc::Sender<Relayed>,
     ) -> Result<(Self, impl Future<Output = Result<(), ReplicaError>> + Send + use<>), ReplicaError> {
-        let credentials = Credentials::load(config)?;
+        let credentials = Arc::new(Credentials::load(config)?);
         let address = SocketAddr::new(config.bind_address, config.ha_port());
         let listener = TcpListener::bind(address).await.map_err(|cause| ReplicaError::Listen { address, cause })?;
         let lease = match &config.election_lease {
@@ -109,7 +121,7 @@ impl Replica {
         disk::spawn(Arc::downgrade(&driver), queues.disk).map_err(ReplicaError::Thread)?;
         let master_address = config.ha_master_address.clone().map_or(master_address, |it| watch::channel(Some(it)).1);
 
-        let replica = Self { driver: driver.clone() };
+        let replica = Self { driver: driver.clone(), credentials: credentials.clone() };
         let work = async move {
             let elect = async {
                 match &lease {
@@ -120,7 +132,7 @@ impl Replica {
             tokio::select! {
                 Some(error) = queues.fatal.recv() => Err(error),
                 never = driver.keep_time() => match never {},
-                never = link::serve(&driver, listener, credentials, queues.dials) => match never {},
+                never = link::serve(&driver, listener, credentials, relayed, queues.dials) => match never {},
                 never = elect => match never {},
             }
         };
