@@ -1,0 +1,167 @@
+//! Two brokers that elect their master.
+
+use std::fs;
+
+use gantry_protocol::code::response;
+use gantry_replication::Leadership;
+use gantry_tests::{Driver, Maker, Sdk, Server, eventually, numbered, until};
+
+use crate::replication::assert_holds;
+use crate::replication_lease::{FakeApi, LEASE};
+
+struct Set {
+    replicas: [Server; 2],
+    nameserver: Server,
+    api: FakeApi,
+}
+
+impl Set {
+    /// Both replicas are ready, and hold 100 messages in queue 0 of `orders`.
+    async fn start(api: FakeApi) -> Self {
+        let nameserver = Server::nameserver("").await;
+        let replicas = [0, 1].map(|id| {
+            let settings = format!("electionLease={LEASE} replicaId={id} nodeName=node-{id}");
+            let mut replica = Server::new_broker(Maker::Gantry, &nameserver.address(), &settings);
+            replica.set_variable("KUBECONFIG", api.kubeconfig().to_str().unwrap());
+            ["HTTPS_PROXY", "https_proxy"].into_iter().for_each(|name| replica.set_variable(name, ""));
+            replica.spawn();
+            replica
+        });
+        let set = Self { replicas, nameserver, api };
+        set.replicas[set.whole().await].admin().create_topic("orders", 1).await;
+        set.send(0..100).await;
+        set
+    }
+
+    /// Waits until the record names a master that is ready and routed to, and returns it.
+    async fn master(&self) -> usize {
+        eventually("a master", async || {
+            let Leadership::Held(master) = self.api.record().leadership() else { return None };
+            let (index, brokers) =
+                (master.replica.0 as usize, self.nameserver.admin().cluster_info().await.broker_addr_table);
+            let is_routed =
+                brokers.values().any(|set| set.broker_addrs.get(&0) == Some(&self.replicas[index].address()));
+            (is_routed && self.replicas[index].is_ready().await).then_some(index)
+        })
+        .await
+    }
+
+    /// Waits until both replicas are in sync, and returns the master.
+    async fn whole(&self) -> usize {
+        until("both replicas to be in sync", async || {
+            self.api.record().in_sync_replicas().len() == 2
+                && self.replicas[0].is_ready().await
+                && self.replicas[1].is_ready().await
+        })
+        .await;
+        self.master().await
+    }
+
+    async fn send(&self, numbers: std::ops::Range<usize>) {
+        self.master().await;
+        until("a route", async || self.nameserver.admin().route("orders").await.is_some()).await;
+        Driver::start(Sdk::Go, &self.nameserver.address()).await.send("orders", numbered("m", numbers)).await;
+    }
+
+    async fn assert_both_hold(&self, count: usize) {
+        self.whole().await;
+        for replica in &self.replicas {
+            assert_holds(replica, &numbered("m", 0..count)).await;
+        }
+    }
+
+    async fn wait_for_master(&self, replica: usize) {
+        until("the other replica to lead", async || {
+            self.api.record().master.is_some_and(|id| id.0 as usize == replica)
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn the_first_election_is_not_held_up_by_edits_to_the_lease_and_keeps_them() {
+    let api = FakeApi::start(2).await;
+    api.shared.send_modify(|shared| shared.edits_to_come = 10);
+    let set = Set::start(api).await;
+    set.assert_both_hold(100).await;
+    let (lease, master) = (set.api.lease(), set.master().await);
+    assert_eq!(lease["metadata"]["labels"]["edited"], "yes");
+    assert_eq!(lease["spec"]["holderIdentity"], format!("broker-a-{master}"));
+}
+
+#[tokio::test]
+async fn the_slave_takes_over_from_a_killed_master_which_returns_empty_and_is_refilled() {
+    let mut set = Set::start(FakeApi::start(2).await).await;
+    let old = set.whole().await;
+    set.replicas[old].kill().await;
+    set.wait_for_master(1 - old).await;
+    set.send(100..200).await;
+    fs::remove_dir_all(set.replicas[old].store_dir()).unwrap();
+    set.replicas[old].start().await;
+    set.assert_both_hold(200).await;
+}
+
+#[tokio::test]
+async fn a_frozen_master_is_replaced_and_follows_when_it_thaws() {
+    let mut set = Set::start(FakeApi::start(2).await).await;
+    let old = set.whole().await;
+    set.replicas[old].freeze();
+    set.wait_for_master(1 - old).await;
+    set.send(100..200).await;
+    set.replicas[old].thaw();
+    assert_ne!(set.replicas[old].admin().send("orders", 0, "too late").await.code, response::SUCCESS);
+    set.assert_both_hold(200).await;
+}
+
+#[tokio::test]
+async fn a_master_that_stops_hands_over_and_leaves_the_members_before_it_exits() {
+    let mut set = Set::start(FakeApi::start(2).await).await;
+    let old = set.whole().await;
+    set.replicas[old].stop().await;
+    let members: Vec<_> = set.api.record().in_sync.iter().map(|member| member.replica.0 as usize).collect();
+    assert_eq!(members, [1 - old]);
+    set.send(100..200).await;
+    set.replicas[old].start().await;
+    set.assert_both_hold(200).await;
+}
+
+#[tokio::test]
+async fn the_set_recovers_when_both_are_killed_and_when_the_lease_is_replaced() {
+    let mut set = Set::start(FakeApi::start(2).await).await;
+    let epoch = set.api.record().epoch;
+    for replica in &mut set.replicas {
+        replica.freeze();
+    }
+    for replica in &mut set.replicas {
+        replica.kill().await;
+        replica.spawn();
+    }
+    until("a new epoch", async || set.api.record().epoch > epoch).await;
+    set.send(100..200).await;
+    set.whole().await;
+
+    set.api.replace_lease("second");
+    set.whole().await;
+    set.send(200..300).await;
+    set.assert_both_hold(300).await;
+    assert!(set.api.record().epoch > epoch + 1);
+}
+
+#[tokio::test]
+async fn sends_go_on_without_the_api_and_a_replica_that_starts_then_says_what_it_waits_for() {
+    let mut set = Set::start(FakeApi::start(2).await).await;
+    let slave = 1 - set.whole().await;
+    set.api.shared.send_modify(|shared| shared.is_down = true);
+    set.send(100..200).await;
+
+    set.replicas[slave].kill().await;
+    set.replicas[slave].spawn();
+    let says = async |replica: usize, text| {
+        set.replicas[replica].probe("/readyz").await.is_some_and(|(_, why)| why.contains(text))
+    };
+    until("the slave to name the Lease", async || says(slave, "cannot read the Lease broker-a").await).await;
+    until("the master to go unready", async || says(1 - slave, "neither a member nor the Kubernetes API").await).await;
+    set.api.shared.send_modify(|shared| shared.is_down = false);
+    set.send(200..300).await;
+    set.assert_both_hold(300).await;
+}
