@@ -17,6 +17,7 @@ mod refusal;
 mod registration;
 mod replica;
 mod server;
+mod stop;
 mod term;
 mod topics;
 mod upkeep;

@@ -1,25 +1,37 @@
 //! The parts of a running broker that requests reach.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::net::SocketAddrV4;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
+use gantry_protocol::Perm;
 use gantry_protocol::body::TopicConfig;
-use gantry_protocol::code::request;
-use gantry_protocol::{Command, Perm};
 use gantry_store::{Store, StoreError};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Notify, watch};
 
 use crate::catalog::{ByName, Catalog};
 use crate::config::BrokerConfig;
+use crate::connection::Session;
 use crate::consumers::{ConnectionId, Roster};
 use crate::journal::Journal;
 use crate::listing::Lister;
 use crate::refusal::Refusal;
-use crate::replica::Replica;
+use crate::replica::{Replica, Standing};
 use crate::term::Term;
+
+/// Where requests for the master should go.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Master {
+    /// With a fixed role a replica never relays or holds: it serves what it can.
+    Here,
+    /// The master's replication port.
+    At(String),
+    /// An election or a handover is under way, or nobody can be elected.
+    Unknown,
+}
 
 pub struct Node {
     pub config: BrokerConfig,
@@ -35,10 +47,11 @@ pub struct Node {
     pub lister: Lister,
     /// Set while this replica serves as master.
     pub term: watch::Sender<Option<Arc<Term>>>,
+    /// Signalled whenever [`Self::master`] may have changed. It holds since when that has been unknown.
+    pub master_changes: watch::Sender<Option<Instant>>,
     /// Every replica has its own, because consumers send heartbeats to each. Only a master's reaches the log.
     pub roster: Mutex<Roster>,
-    /// The way to send a request to the client on each connection.
-    pub clients: Mutex<HashMap<ConnectionId, mpsc::Sender<Command>>>,
+    pub sessions: Mutex<HashMap<ConnectionId, Arc<Session>>>,
     /// Signalled when the roster or the offset buffer has something for the log.
     pub unwritten: Notify,
 }
@@ -53,6 +66,34 @@ impl Node {
         let progress = self.replica.progress_now();
         let serving = |term: &Arc<Term>| progress.epoch == Some(term.epoch) && !progress.holding;
         self.term.borrow().clone().filter(serving).ok_or(Refusal::NotMaster)
+    }
+
+    pub fn is_elected(&self) -> bool {
+        self.config.election_lease.is_some()
+    }
+
+    pub fn master(&self) -> Master {
+        if !self.is_elected() || self.term().is_ok() {
+            return Master::Here;
+        }
+        match &*self.replica.standing().borrow() {
+            Standing::Slave { master_address: Some(address), master_alive: true, .. } => Master::At(address.clone()),
+            _ => Master::Unknown,
+        }
+    }
+
+    /// Keeps [`Self::master_changes`] signalled.
+    pub async fn watch_master(&self) -> Infallible {
+        let (mut standing, mut term) = (self.replica.standing(), self.term.subscribe());
+        loop {
+            let unknown = self.master() == Master::Unknown;
+            self.master_changes.send_modify(|since| *since = unknown.then(|| since.unwrap_or_else(Instant::now)));
+            // The senders live as long as `self`.
+            let _ = tokio::select! {
+                changed = standing.changed() => changed,
+                changed = term.changed() => changed,
+            };
+        }
     }
 
     pub fn permission(&self) -> Perm {
@@ -86,21 +127,19 @@ impl Node {
             roster.mark_written();
         }
         drop(roster);
-        for group in rebalance {
-            if self.store().machine().groups.get(group).is_none_or(|it| it.config.notify_consumer_ids_changed_enable) {
-                self.notify_members(group);
-            }
+        // The master has heard the same through the relay, and sends its own notices.
+        if !matches!(self.master(), Master::At(_)) {
+            rebalance.iter().for_each(|group| self.notify_members(group));
         }
     }
 
-    fn notify_members(&self, group: &str) {
-        let notice = Command::request(request::NOTIFY_CONSUMER_IDS_CHANGED).with_field("consumerGroup", group).oneway();
-        let connections: Vec<_> = self.roster.lock().connections(group).collect();
-        let clients = self.clients.lock();
-        for client in connections.iter().filter_map(|connection| clients.get(connection)) {
-            // A client that is this far behind has notices waiting, and rebalances on a timer besides.
-            let _ = client.try_send(notice.clone());
+    pub fn notify_members(&self, group: &str) {
+        if self.store().machine().groups.get(group).is_some_and(|it| !it.config.notify_consumer_ids_changed_enable) {
+            return;
         }
+        let connections: Vec<_> = self.roster.lock().connections(group).collect();
+        let sessions = self.sessions.lock();
+        connections.iter().filter_map(|id| sessions.get(id)).for_each(|session| session.ask_to_rebalance(group));
     }
 }
 

@@ -13,6 +13,8 @@ use crate::term::Term;
 
 /// With the time to commit, this keeps the log's consumer offsets within 200 ms of the clients'.
 const WRITE_INTERVAL: Duration = Duration::from_millis(100);
+/// More than once, because the last master's address leads nowhere until the operator has pointed it here.
+const WAKE_CONSUMERS_AT_MS: [u64; 6] = [0, 500, 1000, 1500, 2500, 4000];
 
 impl Node {
     /// Opens a term for each epoch that this replica leads. `import` seeds a log that has no catalog yet.
@@ -85,8 +87,21 @@ impl Node {
             roster.inherit(&logged, Instant::now());
             self.term.send_replace(Some(term.clone()));
         }
+        tokio::join!(self.keep_writing(&term), self.wake_consumers(logged.keys())).0
+    }
+
+    /// A rebalance makes a consumer use its connection to the last master, and so find out that it is dead.
+    async fn wake_consumers(&self, groups: impl Iterator<Item = &String> + Clone) {
+        let began = tokio::time::Instant::now();
+        for millis in WAKE_CONSUMERS_AT_MS {
+            tokio::time::sleep_until(began + Duration::from_millis(millis)).await;
+            groups.clone().for_each(|group| self.notify_members(group));
+        }
+    }
+
+    async fn keep_writing(&self, term: &Term) -> Infallible {
         loop {
-            let written = self.write_unwritten(&term);
+            let written = self.write_unwritten(term);
             tokio::time::sleep(WRITE_INTERVAL).await;
             if written.is_ok() {
                 self.unwritten.notified().await;

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -11,7 +11,7 @@ use gantry_daemon::Probes;
 use gantry_protocol::record::encode_property;
 use gantry_store::{Store, StoreError, StoreOptions};
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -19,12 +19,13 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::catalog::files::{self, ImportError};
 use crate::catalog::{Catalog, Import};
 use crate::config::BrokerConfig;
+use crate::connection::Doors;
 use crate::journal::Journal;
 use crate::listing::Lister;
 use crate::node::{Node, now_ms};
 use crate::registration::{self, RegistrationConfig};
 use crate::replica::{Replica, ReplicaError};
-use crate::{connection, topics, upkeep};
+use crate::{connection, stop, topics, upkeep};
 
 /// How long a stop waits for each of its steps that depends on others.
 const STOP_PATIENCE: Duration = Duration::from_secs(3);
@@ -49,23 +50,26 @@ pub enum BrokerError {
 /// A broker that has its store and its ports, and serves once it is [run](Self::run).
 pub struct Broker {
     node: Arc<Node>,
-    listeners: [TcpListener; 2],
+    doors: Doors,
     import: Import,
     replication: BoxFuture<'static, Result<(), ReplicaError>>,
     master_address: watch::Sender<Option<String>>,
-    probes: Option<(watch::Sender<Option<Arc<Node>>>, AbortOnDropHandle<()>)>,
+    probes: Option<AbortOnDropHandle<()>>,
 }
 
 impl Broker {
     pub async fn start(config: BrokerConfig) -> Result<Self, BrokerError> {
         // First, because recovery may take long and must not look like a dead process.
-        let probes = serve_probes(&config).await?;
+        let probed = Arc::new(OnceLock::new());
+        let probes = serve_probes(&config, probed.clone()).await?;
         let (store, import) = open_store(&config).await?;
         let listeners =
             [listen(&config, "listenPort", config.listen_port)?, listen(&config, "listenPort - 2", config.vip_port())?];
         let journal = Arc::new(Journal::new(store));
         let master_address = watch::Sender::new(None);
-        let (replica, replication) = Replica::start(&config, journal.clone(), master_address.subscribe()).await?;
+        let (relay, relayed) = mpsc::channel(1);
+        let (replica, replication) =
+            Replica::start(&config, journal.clone(), master_address.subscribe(), relay).await?;
         let node = Arc::new(Node {
             built_in_topics: topics::built_in(&config),
             store_host: store_host(&config).await,
@@ -75,20 +79,26 @@ impl Broker {
             replica,
             lister: Lister::default(),
             term: watch::Sender::new(None),
+            master_changes: watch::Sender::new(None),
             roster: Default::default(),
-            clients: Default::default(),
+            sessions: Default::default(),
             unwritten: Default::default(),
             config,
         });
-        if let Some((subject, _)) = &probes {
-            subject.send_replace(Some(node.clone()));
-        }
-        Ok(Self { node, listeners, import, replication: replication.boxed(), master_address, probes })
+        probed.get_or_init(|| node.clone());
+        Ok(Self {
+            node,
+            doors: Doors { listeners, relayed },
+            import,
+            replication: replication.boxed(),
+            master_address,
+            probes,
+        })
     }
 
     /// Serves until `stop`, then answers what it has accepted and saves the store.
     pub async fn run(self, stop: CancellationToken) -> Result<(), BrokerError> {
-        let Self { node, listeners, import, replication, master_address, probes: _probes } = self;
+        let Self { node, doors, import, replication, master_address, probes: _probes } = self;
         let config = &node.config;
         tracing::info!(name = config.broker_name, address = config.client_address(), store = ?config.store_dir, "broker started");
         if config.nameservers.is_empty() {
@@ -101,35 +111,25 @@ impl Broker {
 
         let closing = CancellationToken::new();
         let connections =
-            AbortOnDropHandle::new(tokio::spawn(connection::accept(node.clone(), listeners, closing.clone())));
-        let registration = AbortOnDropHandle::new(tokio::spawn(register(node.clone(), stop.clone())));
+            AbortOnDropHandle::new(tokio::spawn(connection::accept(node.clone(), doors, closing.clone())));
+        let unlisting = CancellationToken::new();
+        let registration = AbortOnDropHandle::new(tokio::spawn(register(node.clone(), unlisting.clone())));
         let serve_then_stop = async {
             stop.cancelled().await;
+            if node.is_elected() {
+                stop::step_aside(&node).await;
+            }
+            unlisting.cancel();
             let _ = tokio::time::timeout(STOP_PATIENCE, registration).await;
             closing.cancel();
             let _ = tokio::time::timeout(STOP_PATIENCE, connections).await;
-            finish(&node).await
+            Ok(stop::finish(&node).await?)
         };
         tokio::select! {
             Some(ended) = essential.join_next() => ended?,
             stopped = serve_then_stop => stopped,
         }
     }
-}
-
-async fn finish(node: &Node) -> Result<(), BrokerError> {
-    if let Ok(term) = node.term()
-        && let Err(refusal) = node.write_unwritten(&term)
-    {
-        tracing::warn!(?refusal, "the last consumer offsets were not saved");
-    }
-    node.replica.stop().await;
-    match upkeep::save(node, &mut None).await {
-        Err(error) if error.is_fatal() => return Err(error.into()),
-        Err(error) => tracing::warn!("the next start will replay more of the log: {error}"),
-        Ok(()) => tracing::info!("broker stopped"),
-    }
-    Ok(())
 }
 
 async fn keep_house(node: Arc<Node>, import: Import, master: watch::Sender<Option<String>>) -> Result<(), BrokerError> {
@@ -143,6 +143,7 @@ async fn keep_house(node: Arc<Node>, import: Import, master: watch::Sender<Optio
     };
     match tokio::select! {
         never = node.hold_office(import) => never,
+        never = node.watch_master() => never,
         never = node.keep_listed() => never,
         never = node.expire_consumers() => never,
         never = pass_on_master_address => never,
@@ -187,15 +188,15 @@ fn listen(config: &BrokerConfig, key: &'static str, port: u16) -> Result<TcpList
 
 async fn serve_probes(
     config: &BrokerConfig,
-) -> Result<Option<(watch::Sender<Option<Arc<Node>>>, AbortOnDropHandle<()>)>, BrokerError> {
+    node: Arc<OnceLock<Arc<Node>>>,
+) -> Result<Option<AbortOnDropHandle<()>>, BrokerError> {
     if config.http_port == 0 {
         return Ok(None);
     }
     let probes =
         Probes::bind(SocketAddr::new(config.bind_address, config.http_port)).await.map_err(BrokerError::Probes)?;
-    let (subject, node) = watch::channel(None::<Arc<Node>>);
-    let readiness = move || node.borrow().as_ref().map_or(Err("opening the store".into()), |node| node.readiness());
-    Ok(Some((subject, AbortOnDropHandle::new(tokio::spawn(probes.serve(readiness, CancellationToken::new()))))))
+    let readiness = move || node.get().map_or(Err("opening the store".into()), |node| node.readiness());
+    Ok(Some(AbortOnDropHandle::new(tokio::spawn(probes.serve(readiness, CancellationToken::new())))))
 }
 
 /// Records have room for an IPv4 address only.

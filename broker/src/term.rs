@@ -9,16 +9,24 @@ use gantry_protocol::{Epoch, LogOffset};
 use parking_lot::Mutex;
 
 use crate::catalog::Change;
+use crate::consumers::stranded::Stranded;
 use crate::consumers::{LockTable, OffsetBuffer};
 use crate::journal::Journal;
 use crate::refusal::Refusal;
 use crate::replica::{Progress, Replica};
+
+pub enum Waited<T> {
+    Found(T),
+    CommittedInEndedTerm,
+    TooLong,
+}
 
 pub struct Term {
     pub epoch: Epoch,
     /// Each is held across the append that records its decision, so that the log has them in the same order.
     pub offsets: Mutex<OffsetBuffer>,
     pub locks: Mutex<LockTable>,
+    pub stranded: Mutex<Stranded>,
     journal: Arc<Journal>,
     replica: Replica,
     patience: Duration,
@@ -27,8 +35,11 @@ pub struct Term {
 impl Term {
     /// The epoch's entry must be committed, so that the catalog shows all that earlier masters did.
     pub fn new(epoch: Epoch, journal: Arc<Journal>, replica: Replica, patience: Duration) -> Self {
-        let locks = Mutex::new(LockTable::inherit(&journal.store().machine(), Instant::now()));
-        Self { epoch, offsets: Mutex::default(), locks, journal, replica, patience }
+        let (catalog, now) = (journal.store().machine(), Instant::now());
+        let locks = Mutex::new(LockTable::inherit(&catalog, now));
+        let stranded = Mutex::new(Stranded::new(catalog.members.keys().cloned().collect(), now));
+        drop(catalog);
+        Self { epoch, offsets: Mutex::default(), locks, stranded, journal, replica, patience }
     }
 
     pub fn progress(&self) -> Progress {
@@ -59,19 +70,31 @@ impl Term {
 
     /// Waits until this term's entry that ends at `end` is committed.
     pub async fn committed(&self, end: LogOffset) -> Result<(), Refusal> {
-        if self.wait_until(end, |progress| progress.committed >= end).await? { Ok(()) } else { Err(self.too_slow()) }
+        match self.wait_for(end, |progress| (progress.committed >= end).then_some(())).await? {
+            Waited::Found(()) | Waited::CommittedInEndedTerm => Ok(()),
+            Waited::TooLong => Err(self.too_slow()),
+        }
     }
 
-    /// Waits until `reached` holds, or returns `false` when patience runs out.
-    ///
-    /// If the term ends first, the wait counts as met only if the entry that ends at `end` was committed.
-    pub async fn wait_until(&self, end: LogOffset, reached: impl Fn(&Progress) -> bool) -> Result<bool, Refusal> {
-        let mut progress = self.replica.progress();
-        let wait = progress.wait_for(|progress| progress.epoch != Some(self.epoch) || reached(progress));
-        match tokio::time::timeout(self.patience, wait).await.map(|found| found.map(|progress| progress.epoch)) {
-            Ok(Ok(epoch)) if epoch == Some(self.epoch) || self.outlived_by(end) => Ok(true),
-            Ok(_) => Err(Refusal::NotMaster),
-            Err(_) => Ok(false),
+    /// Waits until `look` finds something in this term's progress with the entry that ends at `end`.
+    pub async fn wait_for<T>(
+        &self,
+        end: LogOffset,
+        look: impl Fn(&Progress) -> Option<T>,
+    ) -> Result<Waited<T>, Refusal> {
+        let (mut progress, mut found) = (self.replica.progress(), None);
+        let wait = progress.wait_for(|progress| {
+            progress.epoch != Some(self.epoch) || {
+                found = look(progress);
+                found.is_some()
+            }
+        });
+        let timed_out = tokio::time::timeout(self.patience, wait).await.is_err();
+        match found {
+            Some(found) => Ok(Waited::Found(found)),
+            None if timed_out => Ok(Waited::TooLong),
+            None if self.outlived_by(end) => Ok(Waited::CommittedInEndedTerm),
+            None => Err(Refusal::NotMaster),
         }
     }
 

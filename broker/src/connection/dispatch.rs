@@ -1,19 +1,21 @@
 //! Turns one connection's frames into handler calls, and their results into responses.
 
-use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::{Bytes, BytesMut};
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use gantry_protocol::code::{request, response};
+use gantry_protocol::code::response;
 use gantry_protocol::{Command, Frame, FrameError, next_frame};
 
-use super::Session;
+use super::itinerary::Itinerary;
 use super::output::Output;
+use super::relay::Relay;
+use super::ticket::{Kind, Ticket};
 use crate::handlers::send::{self, Receipts, Sent};
 use crate::handlers::{self, Context};
-use crate::node::Node;
+use crate::node::Master;
 use crate::refusal::{Answer, Refusal};
 
 /// Beyond any of these, the connection reads no more until some of it is done.
@@ -23,40 +25,29 @@ const MAX_OPEN_BYTES: usize = 32 << 20;
 /// Sends that came together are appended in one write, up to about this much.
 const MAX_SENDS_BYTES: usize = 1 << 20;
 
-/// A request's own bytes, kept while it is open so that it can be handled again.
-#[derive(Clone)]
-struct Ticket {
-    frame: Bytes,
-    opaque: i32,
-    oneway: bool,
-}
-
-impl Ticket {
-    fn new(bytes: Bytes, frame: &Frame<'_>) -> Self {
-        Self { frame: bytes, opaque: frame.opaque, oneway: frame.is_oneway() }
-    }
-}
-
-pub struct Finished(Outcome);
-
-enum Outcome {
+pub enum Finished {
     Request(Ticket, Answer),
     Sends(Vec<Ticket>, Receipts, Result<i32, Refusal>),
 }
 
 pub struct Dispatcher {
-    context: Context,
+    pub(super) context: Context,
     pub output: Output,
+    /// Requests that this replica is working on.
     pub open: FuturesUnordered<BoxFuture<'static, Finished>>,
     open_bytes: usize,
     /// Whole frames that have not been started.
     backlog: Bytes,
-    had_heartbeat: bool,
+    pub had_heartbeat: bool,
+
+    pub itinerary: Itinerary,
+    pub relay: Option<Relay>,
+    pub(super) redial_pause: Duration,
+    pub(super) last_heartbeat: Option<Bytes>,
 }
 
 impl Dispatcher {
-    pub fn new(node: Arc<Node>, session: Arc<Session>) -> Self {
-        let context = Context { node, session };
+    pub fn new(context: Context) -> Self {
         Self {
             context,
             output: Output::default(),
@@ -64,6 +55,10 @@ impl Dispatcher {
             open_bytes: 0,
             backlog: Bytes::new(),
             had_heartbeat: false,
+            itinerary: Itinerary::default(),
+            relay: None,
+            redial_pause: Duration::ZERO,
+            last_heartbeat: None,
         }
     }
 
@@ -73,15 +68,18 @@ impl Dispatcher {
     }
 
     pub fn has_room(&self) -> bool {
-        self.can_answer() && self.open.len() < MAX_OPEN_REQUESTS && self.open_bytes < MAX_OPEN_BYTES
+        self.can_answer()
+            && self.open.len() + self.itinerary.len() < MAX_OPEN_REQUESTS
+            && self.open_bytes + self.itinerary.bytes() < MAX_OPEN_BYTES
+            && self.relay.as_ref().is_none_or(|relay| relay.output.len() < MAX_OUTPUT_BYTES)
     }
 
     pub fn is_idle(&self) -> bool {
-        self.open.is_empty() && self.output.is_empty() && self.backlog.is_empty()
-    }
-
-    pub fn had_heartbeat(&self) -> bool {
-        self.had_heartbeat
+        self.open.is_empty()
+            && self.output.is_empty()
+            && self.backlog.is_empty()
+            && self.itinerary.len() == 0
+            && self.relay.is_none()
     }
 
     /// Whether frames that were taken from the input still wait for room.
@@ -90,7 +88,7 @@ impl Dispatcher {
     }
 
     /// Takes whole frames from the front of `input`, and starts as many as there is room for.
-    pub fn dispatch(&mut self, input: &mut BytesMut) -> Result<(), FrameError> {
+    pub fn dispatch(&mut self, input: &mut BytesMut, now: Instant) -> Result<(), FrameError> {
         if self.backlog.is_empty() {
             let mut len = next_frame(input)?.map_or(0, <[u8]>::len);
             // Garbage after a sound frame is reported once it is at the front.
@@ -105,17 +103,17 @@ impl Dispatcher {
             self.backlog = input.split_to(len).freeze();
         }
         let frames = std::mem::take(&mut self.backlog);
-        self.backlog = self.dispatch_frames(frames)?;
+        self.backlog = self.dispatch_frames(&frames, now)?;
         Ok(())
     }
 
-    pub fn complete(&mut self, Finished(outcome): Finished) {
-        match outcome {
-            Outcome::Request(ticket, answer) => {
+    pub fn complete(&mut self, finished: Finished) {
+        match finished {
+            Finished::Request(ticket, answer) => {
                 self.open_bytes -= ticket.frame.len();
                 self.answer(ticket, answer);
             }
-            Outcome::Sends(tickets, receipts, result) => {
+            Finished::Sends(tickets, receipts, result) => {
                 self.open_bytes -= tickets.iter().map(|ticket| ticket.frame.len()).sum::<usize>();
                 match result {
                     Ok(code) => receipts.write(code, &mut self.output.buffer),
@@ -127,6 +125,7 @@ impl Dispatcher {
 
     /// Lets the open requests run to their end, for a client that can no longer be answered.
     pub async fn finish_unheard(&mut self) {
+        self.relay = None;
         while let Some(finished) = self.open.next().await {
             self.complete(finished);
             self.output = Output::default();
@@ -134,51 +133,74 @@ impl Dispatcher {
     }
 
     /// Returns the frames for which there was no room.
-    fn dispatch_frames(&mut self, bytes: Bytes) -> Result<Bytes, FrameError> {
-        let (mut rest, mut sends) = (&bytes[..], Vec::new());
+    fn dispatch_frames(&mut self, bytes: &Bytes, now: Instant) -> Result<Bytes, FrameError> {
+        let (mut rest, mut sends, mut used) = (&bytes[..], Vec::new(), false);
+        // New requests must not overtake those that wait.
+        let serves = !self.itinerary.has_waiting() && self.context.node.master() == Master::Here;
         let result = loop {
             let Some(raw) = next_frame(rest)?.filter(|_| self.has_room()) else { break Ok(bytes.slice_ref(rest)) };
             rest = &rest[raw.len()..];
-            match Frame::parse(raw) {
-                Ok(frame) if frame.is_response() => {}
-                Ok(frame) if send::is_send(frame.code) => sends.push((raw, frame)),
-                Ok(frame) => {
-                    self.start_sends(&bytes, &std::mem::take(&mut sends));
-                    // A copy, or a held pull would keep a whole read buffer alive.
-                    self.start_request(Ticket::new(Bytes::copy_from_slice(raw), &frame), frame);
-                }
+            let frame = match Frame::parse(raw) {
+                Ok(frame) => frame,
                 Err(error) => break Err(error),
+            };
+            if frame.is_response() {
+                self.relay.iter_mut().for_each(|relay| relay.output.push(bytes.slice_ref(raw)));
+                continue;
             }
+            let kind = Kind::of(frame.code);
+            used |= !matches!(kind, Kind::Local | Kind::Presence);
+            if serves && send::is_send(frame.code) {
+                sends.push((raw, frame));
+                continue;
+            }
+            self.start_sends(bytes, &std::mem::take(&mut sends), now);
+            let ticket = Ticket::new(bytes, raw, &frame, now);
+            if kind == Kind::Presence {
+                self.had_heartbeat = true;
+                self.note_presence(&ticket);
+            }
+            if serves || kind == Kind::Local { self.start_request(ticket, frame) } else { self.hold(ticket) }
         };
-        self.start_sends(&bytes, &sends);
+        self.start_sends(bytes, &sends, now);
+        if used {
+            self.context.session.used(now);
+        }
         result
     }
 
+    /// Handles a request on this replica.
+    pub(super) fn handle(&mut self, ticket: Ticket) {
+        let bytes = ticket.frame.clone();
+        match Frame::parse(&bytes) {
+            Ok(frame) if send::is_send(frame.code) => self.start_sends(&bytes, &[(&bytes[..], frame)], ticket.arrived),
+            Ok(frame) => self.start_request(ticket, frame),
+            Err(error) => self.answer(ticket, Err(Refusal::invalid(error))),
+        }
+    }
+
     fn start_request(&mut self, ticket: Ticket, frame: Frame<'_>) {
-        self.had_heartbeat |= frame.code == request::HEART_BEAT;
         let body = ticket.frame.slice(ticket.frame.len() - frame.body.len()..);
         let request = Command::from(Frame { body: &[], ..frame }).with_body(body);
         self.start(ticket, handlers::handle(self.context.clone(), request));
     }
 
-    fn start(&mut self, ticket: Ticket, work: impl Future<Output = Answer> + Send + 'static) {
-        self.open_bytes += ticket.frame.len();
-        self.run(work.map(|answer| Finished(Outcome::Request(ticket, answer))).boxed());
-    }
-
     /// Polls at once, so that requests take effect in the order in which they came.
-    fn run(&mut self, mut work: BoxFuture<'static, Finished>) {
+    fn start(&mut self, ticket: Ticket, mut work: BoxFuture<'static, Answer>) {
         match work.as_mut().now_or_never() {
-            Some(finished) => self.complete(finished),
-            None => self.open.push(work),
+            Some(answer) => self.answer(ticket, answer),
+            None => {
+                self.open_bytes += ticket.frame.len();
+                self.open.push(work.map(|answer| Finished::Request(ticket, answer)).boxed());
+            }
         }
     }
 
-    fn start_sends(&mut self, bytes: &Bytes, sends: &[(&[u8], Frame<'_>)]) {
+    fn start_sends(&mut self, bytes: &Bytes, sends: &[(&[u8], Frame<'_>)], arrived: Instant) {
         if sends.is_empty() {
             return;
         }
-        let ticket = |index: usize| Ticket::new(bytes.slice_ref(sends[index].0), &sends[index].1);
+        let ticket = |index: usize| Ticket::new(bytes, sends[index].0, &sends[index].1, arrived);
         let Sent { stored, turned_away } = send::store(&self.context, sends.iter().map(|(_, frame)| frame));
         if let Some(receipts) = stored {
             if let Some(code) = receipts.code_now() {
@@ -188,12 +210,12 @@ impl Dispatcher {
                 self.open_bytes += tickets.iter().map(|ticket| ticket.frame.len()).sum::<usize>();
                 self.open.push(Box::pin(async move {
                     let result = receipts.code().await;
-                    Finished(Outcome::Sends(tickets, receipts, result))
+                    Finished::Sends(tickets, receipts, result)
                 }));
             }
         }
         for (index, obstacle) in turned_away {
-            self.start(ticket(index), obstacle.resolve(self.context.clone()));
+            self.start(ticket(index), obstacle.resolve(self.context.clone()).boxed());
         }
     }
 
@@ -201,23 +223,18 @@ impl Dispatcher {
         let response = match answer {
             Ok(response) => response,
             Err(Refusal::Error(code, remark)) => Command::response(code).with_remark(remark),
-            Err(Refusal::NotMaster) => {
-                Command::response(response::SERVICE_NOT_AVAILABLE).with_remark("this broker is not the master")
-            }
-            Err(Refusal::Again) => return self.handle_again(ticket),
+            Err(Refusal::NotMaster) if !self.context.node.is_elected() => unavailable("this broker is not the master"),
+            Err(Refusal::NotMaster) if Instant::now() < ticket.deadline() => return self.itinerary.wait(ticket),
+            Err(Refusal::NotMaster) => unavailable("this replica set has no master at the moment; try again"),
+            Err(Refusal::Again) => return self.handle(ticket),
             Err(Refusal::Silence) => return,
         };
         if !ticket.oneway {
             self.output.respond(ticket.opaque, response);
         }
     }
+}
 
-    fn handle_again(&mut self, ticket: Ticket) {
-        let bytes = ticket.frame.clone();
-        match Frame::parse(&bytes) {
-            Ok(frame) if send::is_send(frame.code) => self.start_sends(&bytes, &[(&bytes[..], frame)]),
-            Ok(frame) => self.start_request(ticket, frame),
-            Err(error) => self.answer(ticket, Err(Refusal::invalid(error))),
-        }
-    }
+fn unavailable(remark: &str) -> Command {
+    Command::response(response::SERVICE_NOT_AVAILABLE).with_remark(remark)
 }

@@ -33,13 +33,16 @@ impl Output {
     pub fn respond(&mut self, opaque: i32, response: Command) {
         let writer = FrameWriter::response(&mut self.buffer, response.code, opaque);
         let writer = response.fields.iter().fold(writer, |writer, (name, value)| writer.field(name, value));
-        let writer = writer.remark(response.remark.as_deref().unwrap_or_default());
-        if response.body.len() < SHARED_BODY_BYTES {
-            writer.finish(&response.body);
+        writer.remark(response.remark.as_deref().unwrap_or_default()).finish_head(response.body.len());
+        self.push(response.body);
+    }
+
+    pub fn push(&mut self, bytes: Bytes) {
+        if bytes.len() < SHARED_BODY_BYTES {
+            self.buffer.extend_from_slice(&bytes);
         } else {
-            writer.finish_head(response.body.len());
             self.seal_buffer();
-            self.push_chunk(response.body);
+            self.push_chunk(bytes);
         }
     }
 

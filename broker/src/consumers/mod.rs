@@ -6,6 +6,7 @@ pub mod filter;
 mod locks;
 mod offsets;
 mod roster;
+pub mod stranded;
 
 pub use locks::LockTable;
 pub use offsets::OffsetBuffer;

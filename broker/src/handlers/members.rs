@@ -1,14 +1,17 @@
 //! Heartbeats and group membership.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use gantry_protocol::body::{CheckClientRequest, ConsumerData, ConsumerIdList, Heartbeat, TopicConfig};
 use gantry_protocol::code::response;
-use gantry_protocol::{Command, fastjson, name};
+use gantry_protocol::{Command, Language, fastjson, name};
 
 use super::{Context, groups, json};
 use crate::catalog::{Change, Member, Subscription};
+use crate::connection::Session;
 use crate::consumers::filter;
+use crate::consumers::stranded::{BLANK_FOR, Listing};
 use crate::node::Node;
 use crate::refusal::{Answer, Refusal};
 use crate::topics;
@@ -48,8 +51,10 @@ pub async fn heartbeat(Context { node, session }: Context, request: Command) -> 
     node.roster_changed(&rebalance);
 
     if let (Some(change), Ok(term)) = (missing, node.term()) {
-        term.commit(change).await?;
-        node.routes_published().await;
+        // The member is noted whatever becomes of this, and its next heartbeat tries again.
+        if term.commit(change).await.is_ok() {
+            node.routes_published().await;
+        }
     }
     Ok(Command::success())
 }
@@ -63,9 +68,28 @@ pub fn unregister(node: &Node, request: &Command) -> Answer {
     Ok(Command::success())
 }
 
-pub fn list(node: &Node, request: &Command) -> Answer {
+pub fn list(Context { node, session }: &Context, request: &Command) -> Answer {
     let group: &str = request.fields.required("consumerGroup")?;
-    let consumer_id_list = node.roster.lock().client_ids(group);
+    let mut consumer_id_list = node.roster.lock().client_ids(group);
+    match node.term() {
+        Ok(term) if request.language == Language::GO => {
+            let listing = term.stranded.lock().listing(group, session.id, session.origin.connected_at, Instant::now());
+            if let Listing::Blank { first } = listing {
+                if first {
+                    tokio::spawn(ask_to_rebalance_soon(session.clone(), group.to_owned()));
+                }
+                return json(&ConsumerIdList::default());
+            }
+        }
+        // This replica may not have heard from every member yet, and one that is left out drops its queues.
+        Err(_) if node.is_elected() => {
+            consumer_id_list
+                .extend(node.store().machine().members.get(group).into_iter().flat_map(|it| it.keys().cloned()));
+            consumer_id_list.sort();
+            consumer_id_list.dedup();
+        }
+        _ => {}
+    }
     if consumer_id_list.is_empty() {
         return Err(Refusal::new(
             response::SYSTEM_ERROR,
@@ -73,6 +97,11 @@ pub fn list(node: &Node, request: &Command) -> Answer {
         ));
     }
     json(&ConsumerIdList { consumer_id_list })
+}
+
+async fn ask_to_rebalance_soon(session: Arc<Session>, group: String) {
+    tokio::time::sleep(BLANK_FOR).await;
+    session.ask_to_rebalance(&group);
 }
 
 /// Java asks this when a consumer with a filter other than tags starts.

@@ -4,7 +4,7 @@ mod groups;
 mod locks;
 mod members;
 mod offsets;
-mod pull;
+pub mod pull;
 mod queues;
 pub mod send;
 mod status;
@@ -36,7 +36,7 @@ pub fn handle(context: Context, request: Command) -> BoxFuture<'static, Answer> 
 
         code::HEART_BEAT => return members::heartbeat(context, request).boxed(),
         code::UNREGISTER_CLIENT => members::unregister(node, &request),
-        code::GET_CONSUMER_LIST_BY_GROUP => members::list(node, &request),
+        code::GET_CONSUMER_LIST_BY_GROUP => members::list(&context, &request),
         code::CHECK_CLIENT_CONFIG => members::check_subscription(&request),
         code::LOCK_BATCH_MQ => return locks::lock(context, request).boxed(),
         code::UNLOCK_BATCH_MQ => locks::unlock(node, &request),
@@ -46,6 +46,8 @@ pub fn handle(context: Context, request: Command) -> BoxFuture<'static, Answer> 
         code::GET_ALL_CONSUMER_OFFSET => json(&node.store().machine().offset_table()),
 
         code::GET_MIN_OFFSET => queues::bound(node, &request, |range| range.start),
+        // After an offset query that went unanswered, C++ asks this and skips to there.
+        code::GET_MAX_OFFSET if request.language == Language::CPP && node.term().is_err() => Err(Refusal::NotMaster),
         code::GET_MAX_OFFSET => queues::bound(node, &request, |range| range.end),
         code::SEARCH_OFFSET_BY_TIMESTAMP => return queues::search(context, request).boxed(),
         code::GET_EARLIEST_MSG_STORETIME => return queues::earliest_time(context, request).boxed(),
@@ -68,7 +70,7 @@ pub fn handle(context: Context, request: Command) -> BoxFuture<'static, Answer> 
         // Go 2.1.2 takes any response for success and drops the message. After a timeout it retries by itself.
         code::CONSUMER_SEND_MSG_BACK if request.language == Language::GO => Err(Refusal::Silence),
         other => {
-            tracing::debug!(peer = %session.peer, code = other, "unsupported request");
+            tracing::debug!(client = %session.origin.address, code = other, "unsupported request");
             Err(Refusal::unsupported(format_args!("request code {other}")))
         }
     };

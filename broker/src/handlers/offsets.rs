@@ -20,7 +20,9 @@ pub fn query(node: &Node, request: &Command) -> Answer {
     let buffered = term.as_ref().and_then(|term| term.offsets.lock().get(topic, group, queue_id));
     let stored = buffered.or_else(|| node.store().machine().offset(topic, group, queue_id));
     let only_stored = fields.optional("setZeroIfNotFound")? == Some(false);
-    match stored.or_else(|| (!only_stored && starts_at_zero(node, topic, group, queue_id)).then_some(QueueOffset(0))) {
+    // A replica that lags would send a group back to the start, when a master is only moments away.
+    let may_guess = !only_stored && (term.is_some() || !node.is_elected());
+    match stored.or_else(|| (may_guess && starts_at_zero(node, topic, group, queue_id)).then_some(QueueOffset(0))) {
         Some(offset) => Ok(Command::success().with_field("offset", offset)),
         // On any error code, Java 4 and C++ skip to the end of the queue. Only a master knows that there is no offset.
         None if term.is_none() && !only_stored => Err(Refusal::Silence),

@@ -1,11 +1,13 @@
 //! Pulls, held until a message arrives if the client allows it.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use gantry_protocol::body::{MASTER_ID, MessageModel};
 use gantry_protocol::code::response;
-use gantry_protocol::{Command, Perm, PullHeader, QueueOffset};
+use gantry_protocol::{Command, Fields, Perm, PullHeader, QueueOffset};
 use gantry_store::{Batch, ReadRequest, StoreError};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::{Context, groups, offsets};
@@ -36,6 +38,7 @@ impl Read {
 
 pub async fn pull(context: Context, request: Command) -> Answer {
     let (node, header) = (&*context.node, PullHeader::parse(&request.fields)?);
+    let mut master_changes = node.master_changes.subscribe();
     let queue_id = readable_queue(node, &header)?;
     let group = groups::require(node, header.consumer_group).await?;
     if !group.consume_enable {
@@ -67,7 +70,7 @@ pub async fn pull(context: Context, request: Command) -> Answer {
         && header.queue_offset >= 0
     {
         read.from = batch.next;
-        if !wait_for_message(&context, &read, deadline).await {
+        if !wait_for_message(&context, &read, deadline, &mut master_changes).await {
             break;
         }
         readable_queue(node, &header)?;
@@ -78,14 +81,25 @@ pub async fn pull(context: Context, request: Command) -> Answer {
     let (code, next) = verdict(&batch, read.from, header.queue_offset < 0, is_master);
     if code == response::PULL_NOT_FOUND && !is_master && batch.next > batch.range.end {
         // The client asks again at once, so a replica that is behind it must not answer at once.
-        wait_for_message(&context, &Read { from: batch.range.end, ..read }, deadline).await;
+        wait_for_message(&context, &Read { from: batch.range.end, ..read }, deadline, &mut master_changes).await;
     }
-    Ok(Command::response(code)
+    let records = if code == response::SUCCESS { batch.records } else { Vec::new() };
+    Ok(respond(code, next, batch.range).with_body(records))
+}
+
+/// Tells a client to ask again, from where it is.
+pub fn nothing_yet(node: &Node, fields: &Fields<'_>) -> Command {
+    let Ok(header) = PullHeader::parse(fields) else { return Command::response(response::INVALID_PARAMETER) };
+    let range = node.store().queue_range(header.topic, u32::try_from(header.queue_id).unwrap_or(0));
+    respond(response::PULL_NOT_FOUND, header.queue_offset, range)
+}
+
+fn respond(code: i32, next: impl ToString, range: Range<QueueOffset>) -> Command {
+    Command::response(code)
         .with_field("nextBeginOffset", next)
-        .with_field("minOffset", batch.range.start)
-        .with_field("maxOffset", batch.range.end)
+        .with_field("minOffset", range.start)
+        .with_field("maxOffset", range.end)
         .with_field("suggestWhichBrokerId", MASTER_ID)
-        .with_body(if code == response::SUCCESS { batch.records } else { Vec::new() }))
 }
 
 /// The response code, and where the client should go on.
@@ -173,7 +187,12 @@ async fn fetch(context: &Context, read: &Read) -> Result<Batch, Refusal> {
 }
 
 /// Returns `false` if the pull should be answered without one.
-async fn wait_for_message(context: &Context, read: &Read, deadline: Instant) -> bool {
+async fn wait_for_message(
+    context: &Context,
+    read: &Read,
+    deadline: Instant,
+    master_changes: &mut watch::Receiver<Option<std::time::Instant>>,
+) -> bool {
     if Instant::now() >= deadline {
         return false;
     }
@@ -185,6 +204,8 @@ async fn wait_for_message(context: &Context, read: &Read, deadline: Instant) -> 
     tokio::select! {
         () = arrival => true,
         () = tokio::time::sleep_until(deadline) => false,
+        // The client's next pull goes to wherever the master now is.
+        _ = master_changes.changed() => false,
         () = context.session.closing.cancelled() => false,
     }
 }

@@ -15,7 +15,7 @@ use crate::catalog::Catalog;
 use crate::node::{Node, now_ms};
 use crate::refusal::{Answer, Refusal};
 use crate::replica::Progress;
-use crate::term::Term;
+use crate::term::{Term, Waited};
 use crate::topics;
 
 /// Producers keep a route for 30 s, and fail only if they are still sending this long after it said read-only.
@@ -78,7 +78,8 @@ pub struct Receipts {
 pub fn store<'a, 'b: 'a>(context: &Context, requests: impl ExactSizeIterator<Item = &'a Frame<'b>>) -> Sent {
     let node = &*context.node;
     let term = match node.term() {
-        Ok(term) => term,
+        Ok(term) if term.progress().enough_replicas => term,
+        Ok(_) => return refuse_all(0..requests.len(), &too_few_replicas("it was not stored"), Vec::new()),
         Err(refusal) => return refuse_all(0..requests.len(), &refusal, Vec::new()),
     };
     let now_ms = now_ms();
@@ -106,7 +107,7 @@ pub fn store<'a, 'b: 'a>(context: &Context, requests: impl ExactSizeIterator<Ite
     let entries = receipts.iter().map(|receipt| &messages[receipt.messages.clone()]);
     match term.append_messages(entries, now_ms, &mut placements) {
         Ok(end) => {
-            let elected = node.config.election_lease.is_some();
+            let elected = node.is_elected();
             Sent {
                 stored: Some(Receipts { term, end, elected, store_host: node.store_host, receipts, placements }),
                 turned_away,
@@ -235,6 +236,13 @@ fn check_message(message: &NewMessage<'_>) -> Result<(), Refusal> {
     Ok(())
 }
 
+fn too_few_replicas(fate: &str) -> Refusal {
+    Refusal::new(
+        response::SERVICE_NOT_AVAILABLE,
+        format_args!("fewer replicas are in sync than minInSync demands; {fate}"),
+    )
+}
+
 fn illegal(remark: impl ToString) -> Refusal {
     Refusal::new(response::MESSAGE_ILLEGAL, remark)
 }
@@ -247,20 +255,18 @@ impl Receipts {
 
     /// The response code, if there is nothing to wait for.
     pub fn code_now(&self) -> Option<i32> {
-        Some(self.term.progress()).filter(|now| now.epoch == Some(self.term.epoch)).and_then(|now| self.code_at(&now))
+        let progress = self.term.progress();
+        (progress.epoch == Some(self.term.epoch)).then(|| self.verdict(&progress)?.ok()).flatten()
     }
 
     pub async fn code(&self) -> Result<i32, Refusal> {
-        let settled = self.term.wait_until(self.end, |progress| self.code_at(progress).is_some()).await?;
-        let progress = self.term.progress();
-        match self.code_at(&progress) {
-            // An elected master's commit is the whole promise, also if its term has ended since.
-            _ if self.elected && settled => Ok(response::SUCCESS),
+        match self.term.wait_for(self.end, |progress| self.verdict(progress)).await? {
+            Waited::Found(verdict) => verdict,
+            Waited::CommittedInEndedTerm => Ok(response::SUCCESS),
             // Clients do not raise the codes below as errors, and this message may yet be lost.
-            _ if self.elected => Err(self.term.too_slow()),
-            Some(code) => Ok(code),
-            None if progress.committed < self.end => Ok(response::FLUSH_DISK_TIMEOUT),
-            None => Ok(response::FLUSH_SLAVE_TIMEOUT),
+            Waited::TooLong if self.elected => Err(self.term.too_slow()),
+            Waited::TooLong if self.term.progress().committed < self.end => Ok(response::FLUSH_DISK_TIMEOUT),
+            Waited::TooLong => Ok(response::FLUSH_SLAVE_TIMEOUT),
         }
     }
 
@@ -284,11 +290,15 @@ impl Receipts {
         }
     }
 
-    fn code_at(&self, progress: &Progress) -> Option<i32> {
+    fn verdict(&self, progress: &Progress) -> Option<Result<i32, Refusal>> {
         if progress.replicated >= self.end {
-            return Some(response::SUCCESS);
+            Some(Ok(response::SUCCESS))
+        } else if progress.committed < self.end {
+            None
+        } else if self.elected {
+            (!progress.enough_replicas).then(|| Err(too_few_replicas("it is stored, but on too few of them")))
+        } else {
+            (!progress.slave_available).then_some(Ok(response::SLAVE_NOT_AVAILABLE))
         }
-        (!self.elected && progress.committed >= self.end && !progress.slave_available)
-            .then_some(response::SLAVE_NOT_AVAILABLE)
     }
 }

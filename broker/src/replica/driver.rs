@@ -246,7 +246,11 @@ impl Driver {
 
 fn standing_of(machine: &Machine, fixed_broker_id: u64) -> Standing {
     match machine.position() {
-        Position::Master(epoch) => Standing::Master { epoch, lease_uid: machine.lease_uid().map(str::to_owned), holding: machine.progress().holding },
+        Position::Master(epoch) => Standing::Master {
+            epoch,
+            lease_uid: machine.lease_uid().map(str::to_owned),
+            holding: machine.progress().holding,
+        },
         Position::Slave { master, in_sync } => Standing::Slave {
             broker_id: master.map_or(fixed_broker_id, |(master, _)| slave_broker_id(machine.as_peer().replica, master)),
             in_sync,

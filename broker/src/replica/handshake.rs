@@ -124,9 +124,14 @@ impl Credentials {
     }
 
     /// The magic, the version, the length of the JSON, and the JSON.
-    fn greeting(&self, Peer { lease_uid, replica, run, address }: Peer, relay_for: Option<RelayedClient>) -> io::Result<Vec<u8>> {
+    fn greeting(
+        &self,
+        Peer { lease_uid, replica, run, address }: Peer,
+        relay_for: Option<RelayedClient>,
+    ) -> io::Result<Vec<u8>> {
         let (cluster, broker_name) = (self.cluster.clone(), self.broker_name.clone());
-        let greeting = Greeting { cluster, broker_name, lease_uid, replica, run, address, nonce: random_bytes(), relay_for };
+        let greeting =
+            Greeting { cluster, broker_name, lease_uid, replica, run, address, nonce: random_bytes(), relay_for };
         let json = serde_json::to_vec(&greeting)?;
         let length = u16::try_from(json.len()).map_err(io::Error::other)?;
         Ok([&MAGIC[..], &VERSION.to_be_bytes(), &length.to_be_bytes(), &json].concat())

@@ -1,0 +1,79 @@
+//! Restarts the pulls that Go consumers had open with a master that died.
+//!
+//! Go waits 30 s for such a pull even though its connection is gone, and nothing cancels it but losing the queue.
+//! So the first member list that a reconnected Go client asks for is empty. It drops its queues, as in any
+//! rebalance, and takes them again when it is told to rebalance a moment later.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use super::ConnectionId;
+
+/// A rebalance asks once for each topic, and must hear the same each time.
+pub const BLANK_FOR: Duration = Duration::from_millis(150);
+/// A client may reconnect during the election, before the term begins.
+const BEFORE_TERM: Duration = Duration::from_secs(3);
+/// By then the pulls have timed out by themselves.
+const AFTER_TERM: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listing {
+    True,
+    /// `first` is set once for each connection and group: that is when to arrange the next rebalance.
+    Blank {
+        first: bool,
+    },
+}
+
+pub struct Stranded {
+    /// The groups that had members under the last master.
+    groups: BTreeSet<String>,
+    term_began: Instant,
+    blanked: HashMap<(ConnectionId, String), Instant>,
+}
+
+impl Stranded {
+    pub fn new(groups: BTreeSet<String>, now: Instant) -> Self {
+        Self { groups, term_began: now, blanked: HashMap::new() }
+    }
+
+    /// What a Go client that connected at `connected_at` should hear about its group.
+    pub fn listing(&mut self, group: &str, on: ConnectionId, connected_at: Instant, now: Instant) -> Listing {
+        // One that kept its connection has had an answer to every pull.
+        let reconnected = connected_at + BEFORE_TERM >= self.term_began;
+        if !reconnected || now >= self.term_began + AFTER_TERM || !self.groups.contains(group) {
+            return Listing::True;
+        }
+        let mut first = false;
+        let since = *self.blanked.entry((on, group.to_owned())).or_insert_with(|| {
+            first = true;
+            now
+        });
+        if now < since + BLANK_FOR { Listing::Blank { first } } else { Listing::True }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ON: ConnectionId = ConnectionId(1);
+
+    #[test]
+    fn a_reconnected_client_hears_of_no_members_for_one_rebalance() {
+        let began = Instant::now();
+        let mut stranded = Stranded::new(["g".into()].into(), began);
+        let heard = [0, 149, 150].map(|millis| stranded.listing("g", ON, began, began + Duration::from_millis(millis)));
+        assert_eq!(heard, [Listing::Blank { first: true }, Listing::Blank { first: false }, Listing::True]);
+    }
+
+    #[test]
+    fn old_connections_new_groups_and_latecomers_hear_the_truth() {
+        let long_ago = Instant::now();
+        let began = long_ago + AFTER_TERM;
+        let mut stranded = Stranded::new(["g".into()].into(), began);
+        assert_eq!(stranded.listing("g", ON, long_ago, began), Listing::True);
+        assert_eq!(stranded.listing("new", ON, began, began), Listing::True);
+        assert_eq!(stranded.listing("g", ON, began + AFTER_TERM, began + AFTER_TERM), Listing::True);
+    }
+}
