@@ -104,8 +104,8 @@ impl LeaseClient {
     async fn watch(&self, driver: &Driver) -> Result<(), LeaseError> {
         // RBAC can limit a watch to one name only if the request selects that name.
         let params = WatchParams::default().fields(&format!("metadata.name={}", self.name)).timeout(WATCH_SECONDS);
-        // With no resourceVersion the watch begins with the Lease as it is now.
-        let mut events = std::pin::pin!(in_time(self.api.watch(&params, "")).await?);
+        // "0" begins with the Lease as the API server has it cached. No version at all is refused with an older etcd.
+        let mut events = std::pin::pin!(in_time(self.api.watch(&params, "0")).await?);
         while let Some(event) = events.try_next().await? {
             match event {
                 WatchEvent::Added(lease) | WatchEvent::Modified(lease) => {
