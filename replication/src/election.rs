@@ -93,7 +93,7 @@ impl Election {
         let (address, node) = (local.settings.address.clone(), local.settings.node.clone());
         let mut asked = self.record.successor();
         asked.runs.retain(|run| run.identity.replica != identity.replica);
-        asked.runs.push(Announcement { identity, address, node, log });
+        asked.runs.push(Announcement { identity, address, node, log, seeding: local.log.seeding });
         asked.runs.sort_by_key(|run| run.identity);
         self.open(local, asked);
     }

@@ -34,6 +34,9 @@ pub use action::{Action, CloseReason, DiskOutcome, DiskTask, LinkId, Peer};
 pub use log::{LogState, Refusal};
 pub use machine::Machine;
 pub use message::{FrameError, MAX_FRAME_BYTES, MAX_SLAVE_FRAME_BYTES, Message};
-pub use record::{Announcement, Identity, Leadership, LogRank, RECORD_ANNOTATION, Record, RecordError, ReplicaId};
+pub use record::{
+    Announcement, ForcedPromotion, Identity, Leadership, LogRank, Order, OrderError, RECORD_ANNOTATION, Record,
+    RecordError, ReplicaId, Risk,
+};
 pub use settings::{Mode, Settings};
 pub use status::{Position, Progress, SlaveReport, Wait};

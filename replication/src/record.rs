@@ -6,6 +6,7 @@
 //! Only the operator makes a record (rule 10), and it takes two writes, because the API server chooses the UID:
 //! create the Lease with [`Record::placeholder`], then answer [`RecordError::Foreign`] with [`Record::blank`].
 
+mod orders;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use std::fmt;
 use gantry_protocol::{Epoch, LogOffset, RunId, VolumeId};
 use serde::{Deserialize, Serialize};
 
+pub use self::orders::{ForcedPromotion, Order, OrderError, Risk};
 use crate::safeguard::Safeguard;
 
 /// The Lease annotation that holds the record.
@@ -59,6 +61,9 @@ pub struct Announcement {
     pub node: String,
     /// The log as it was when this was written. It is not kept current while there is a master.
     pub log: LogRank,
+    /// It is being rebuilt from a seed. Until that is finished it has no copy, and cannot be master.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub seeding: bool,
 }
 
 /// Who leads a replica set and who holds everything that is committed.
@@ -80,6 +85,14 @@ pub struct Record {
     pub replicas: u32,
     /// The latest run of each replica, ordered by replica.
     pub runs: Vec<Announcement>,
+    /// With fewer members than this, the master acknowledges no send. 0 and 1 demand nothing.
+    #[serde(default)]
+    pub min_in_sync: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<Order>,
+    /// The latest forced promotion under this Lease.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forced: Option<ForcedPromotion>,
 }
 
 /// Why a Lease holds no record that can be used.
@@ -125,6 +138,9 @@ impl Record {
             in_sync: Vec::new(),
             replicas,
             runs: Vec::new(),
+            min_in_sync: 1,
+            order: None,
+            forced: None,
         }
     }
 

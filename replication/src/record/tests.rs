@@ -4,7 +4,7 @@ const LED_BY_ONE: &str = concat!(
     r#"{"version":1,"leaseUid":"u","seq":7,"epoch":2,"master":1,"#,
     r#""inSync":[{"replica":1,"volume":"00000000000000ff","run":"fffffffffffffffe"}],"replicas":2,"#,
     r#""runs":[{"replica":1,"volume":"00000000000000ff","run":"fffffffffffffffe","#,
-    r#""address":"10.0.0.7:10912","node":"n1","log":{"lastEpoch":1,"end":4096}}]}"#,
+    r#""address":"10.0.0.7:10912","node":"n1","log":{"lastEpoch":1,"end":4096}}],"minInSync":1}"#,
 );
 
 fn led_by_one() -> Record {
