@@ -1,5 +1,5 @@
 # Each cargo call covers the workspace and its tests, so that all of them share one build of the dependencies.
-.PHONY: help tools build lint test test-unit test-clients test-kubernetes image demo down crds fixtures bench
+.PHONY: help tools build lint test test-unit test-clients test-kubernetes image demo down crds fixtures bench drill soak
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -53,3 +53,9 @@ fixtures: build tools ## Record the wire fixtures again from the official client
 
 bench: build ## Measure Gantry and Apache RocketMQ side by side
 	scripts/bench
+
+drill: build ## Measure what clients see of each fault, on the local Kubernetes; ARGS=--help shows the options
+	scripts/drill $(ARGS)
+
+soak: build ## Inject random faults for MINUTES (20), and count what happens
+	scripts/drill --soak $(or $(MINUTES),20) $(ARGS)

@@ -154,15 +154,27 @@ impl Admin {
 
     /// The body of every message that a queue still holds, in order and as stored.
     pub async fn read_queue(&self, topic: &str, queue: u32) -> Vec<String> {
-        let (mut offset, mut bodies) = (self.min_offset(topic, queue).await, Vec::new());
+        let messages = self.read_queue_from(topic, queue, self.min_offset(topic, queue).await).await;
+        messages.into_iter().map(|(_, body)| body).collect()
+    }
+
+    /// Offsets and bodies, up to the queue's end.
+    pub async fn read_queue_from(&self, topic: &str, queue: u32, mut offset: u64) -> Vec<(u64, String)> {
+        let connection = Client::connect(&self.address, PATIENCE).await.expect("the broker is up");
+        let mut messages = Vec::new();
         loop {
-            let answer = self.call(Self::pull_request(topic, queue, offset)).await;
-            if answer.code == response::PULL_NOT_FOUND {
-                return bodies;
+            let answer = connection.call(Self::pull_request(topic, queue, offset), PATIENCE).await.expect("an answer");
+            if [response::PULL_NOT_FOUND, response::PULL_OFFSET_MOVED].contains(&answer.code) {
+                let next = number(&answer, "nextBeginOffset");
+                if next <= std::mem::replace(&mut offset, next) {
+                    return messages;
+                }
+                continue;
             }
             let answer = succeeded(request::PULL_MESSAGE, answer);
             let records = Record::read_all(&answer.body).expect("well-formed records");
-            bodies.extend(records.iter().map(|record| String::from_utf8_lossy(record.body).into_owned()));
+            let text = |record: &Record<'_>| String::from_utf8_lossy(record.body).into_owned();
+            messages.extend(records.iter().map(|record| (record.placement.queue_offset.0, text(record))));
             offset = number(&answer, "nextBeginOffset");
         }
     }

@@ -10,11 +10,13 @@ use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 
-use crate::process::show_if_failing;
+use crate::process::{read_log, show_if_failing};
 use crate::{
     Message, Mode, Offsets, PATIENCE, Process, Pulled, Queue, Receipt, Received, Subscription, bodies, repository,
     until,
 };
+
+const JAVA_LOG: &str = "logs/rocketmqlogs/rocketmq_client.log";
 
 /// An official client library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -200,7 +202,12 @@ impl Driver {
         self.ask("offsets", json!({"topic": topic, "queue": queue, "time": time})).await
     }
 
-    async fn ask_ok<T: DeserializeOwned>(&mut self, verb: &str, request: Value) -> T {
+    /// The client library's own log.
+    pub fn log(&self) -> String {
+        read_log(&self.home.path().join(if self.sdk == Sdk::Go { "log" } else { JAVA_LOG }))
+    }
+
+    pub(crate) async fn ask_ok<T: DeserializeOwned>(&mut self, verb: &str, request: Value) -> T {
         self.ask(verb, request).await.unwrap_or_else(|error| panic!("{verb} failed in {:?}: {error}", self.sdk))
     }
 
@@ -222,7 +229,7 @@ impl Driver {
 impl Drop for Driver {
     fn drop(&mut self) {
         if self.sdk != Sdk::Go {
-            show_if_failing(&self.home.path().join("logs/rocketmqlogs/rocketmq_client.log"));
+            show_if_failing(&self.home.path().join(JAVA_LOG));
         }
     }
 }

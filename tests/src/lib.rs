@@ -5,6 +5,7 @@
 mod admin;
 mod cluster;
 mod driver;
+pub mod ledger;
 mod message;
 mod ports;
 mod process;

@@ -19,6 +19,8 @@ type request struct {
 	SQL                                     bool
 	FromLast                                bool `json:"from_last"`
 	Offset                                  int64
+	OrderedTopic                            string `json:"ordered_topic"`
+	Rate                                    float64
 	Queue                                   *struct {
 		Broker string
 		ID     int
@@ -67,6 +69,7 @@ func main() {
 		log.Fatalf("the client rejects the nameserver address %q: %v", os.Args[1], err)
 	}
 	sender, receiver := &sender{nameservers: nameservers}, &receiver{nameservers: nameservers}
+	traffic := &traffic{}
 	requests, answers := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	os.Stdout = os.Stderr
 	for {
@@ -90,6 +93,10 @@ func main() {
 			answer = outcome(true, receiver.unsubscribe())
 		case "pull":
 			answer = outcome(receiver.pull(&r))
+		case "traffic":
+			answer = outcome(true, traffic.start(sender, &r))
+		case "events":
+			answer = outcome(traffic.take(), nil)
 		default:
 			answer = outcome(nil, fmt.Errorf("the Go client has no %q", r.Verb))
 		}

@@ -16,6 +16,7 @@ public class Driver {
         System.setOut(System.err);
         Sender sender = new Sender(args[0]);
         Receiver receiver = new Receiver(args[0]);
+        Traffic traffic = new Traffic(args[0]);
         BufferedReader requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         for (String line; (line = requests.readLine()) != null; ) {
             JSONObject request = JSON.parseObject(line);
@@ -29,6 +30,8 @@ public class Driver {
                     case "received" -> receiver.received();
                     case "unsubscribe" -> receiver.unsubscribe();
                     case "pull" -> receiver.pull(request);
+                    case "traffic" -> traffic.start(request);
+                    case "events" -> traffic.events();
                     default -> throw new IllegalArgumentException("unknown verb in " + line);
                 });
             } catch (Exception e) {

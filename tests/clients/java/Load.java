@@ -70,7 +70,7 @@ public class Load implements SendCallback {
 
     @Override
     public void onException(Throwable error) {
-        failed.incrementAndGet();
+        if (failed.incrementAndGet() == 1) error.printStackTrace();
         window.release();
     }
 }

@@ -118,6 +118,7 @@ async fn cost_of_sending(maker: Maker, with_slave: bool, seconds: u64) -> Vec<Fi
         let cpu = || brokers.iter().copied().map(cpu_seconds).sum::<f64>();
         let (began, cpu_before) = (Instant::now(), cpu());
         let (acknowledged, failed) = load.run(mode, seconds);
+        assert!(acknowledged > 0.0, "all {failed} sends failed");
         let (micros, rate) = ((cpu() - cpu_before) * 1e6 / acknowledged, acknowledged / began.elapsed().as_secs_f64());
         figures.push(Figure { name: format!("{setup}, {label}: broker CPU µs a message"), value: micros });
         figures.push(Figure { name: format!("{setup}, {label}: messages a second"), value: rate });
@@ -151,8 +152,8 @@ impl Load {
         let mut line = String::new();
         writeln!(self.requests, "{mode} {seconds}").and_then(|()| self.answers.read_line(&mut line)).expect("a pipe");
         match line.split_whitespace().filter_map(|word| word.parse().ok()).collect::<Vec<f64>>()[..] {
-            [acknowledged, failed] if acknowledged > 0.0 => (acknowledged, failed),
-            _ => panic!("nothing was acknowledged: the client printed {line:?}"),
+            [acknowledged, failed] => (acknowledged, failed),
+            _ => panic!("the client printed {line:?}"),
         }
     }
 }

@@ -27,9 +27,11 @@ macro_rules! with_every_client {
 mod bad_input;
 mod dev;
 mod groups;
+mod ledger;
 mod nameserver;
 mod pulling;
 mod recovery;
+mod relaying;
 mod replication;
 mod replication_elected;
 mod replication_lease;
