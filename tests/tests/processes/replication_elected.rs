@@ -2,22 +2,22 @@
 
 use std::fs;
 
-use gantry_protocol::code::response;
 use gantry_replication::Leadership;
-use gantry_tests::{Driver, Maker, Sdk, Server, eventually, numbered, until};
+use gantry_tests::{Admin, Driver, Maker, Sdk, Server, eventually, numbered, until};
 
+use crate::recovery::files_in;
 use crate::replication::assert_holds;
 use crate::replication_lease::{FakeApi, LEASE};
 
-struct Set {
-    replicas: [Server; 2],
-    nameserver: Server,
-    api: FakeApi,
+pub struct Set {
+    pub replicas: [Server; 2],
+    pub nameserver: Server,
+    pub api: FakeApi,
 }
 
 impl Set {
     /// Both replicas are ready, and hold 100 messages in queue 0 of `orders`.
-    async fn start(api: FakeApi) -> Self {
+    pub async fn start(api: FakeApi) -> Self {
         let nameserver = Server::nameserver("").await;
         let replicas = [0, 1].map(|id| {
             let settings = format!("electionLease={LEASE} replicaId={id} nodeName=node-{id}");
@@ -47,7 +47,7 @@ impl Set {
     }
 
     /// Waits until both replicas are in sync, and returns the master.
-    async fn whole(&self) -> usize {
+    pub async fn whole(&self) -> usize {
         until("both replicas to be in sync", async || {
             self.api.record().in_sync_replicas().len() == 2
                 && self.replicas[0].is_ready().await
@@ -64,18 +64,24 @@ impl Set {
     }
 
     async fn assert_both_hold(&self, count: usize) {
-        self.whole().await;
-        for replica in &self.replicas {
-            assert_holds(replica, &numbered("m", 0..count)).await;
-        }
+        let master = &self.replicas[self.whole().await];
+        assert_holds(master, &numbered("m", 0..count)).await;
+        // A slave would relay a read, so its copy is judged by its files.
+        until("the logs to be equal", async || log_of(&self.replicas[0]) == log_of(&self.replicas[1])).await;
     }
 
-    async fn wait_for_master(&self, replica: usize) {
+    pub async fn wait_for_master(&self, replica: usize) {
         until("the other replica to lead", async || {
             self.api.record().master.is_some_and(|id| id.0 as usize == replica)
         })
         .await;
     }
+}
+
+/// The entries of every segment, without the files' headers.
+fn log_of(replica: &Server) -> Vec<u8> {
+    let segments = files_in(&replica.store_dir().join("commitlog"));
+    segments.iter().flat_map(|segment| fs::read(segment).unwrap().into_iter().skip(32)).collect()
 }
 
 #[tokio::test]
@@ -109,8 +115,9 @@ async fn a_frozen_master_is_replaced_and_follows_when_it_thaws() {
     set.wait_for_master(1 - old).await;
     set.send(100..200).await;
     set.replicas[old].thaw();
-    assert_ne!(set.replicas[old].admin().send("orders", 0, "too late").await.code, response::SUCCESS);
-    set.assert_both_hold(200).await;
+    // It may still believe that it leads, but only the new master can commit this.
+    set.replicas[old].admin().call_ok(Admin::send_request("orders", 0, "m-0200")).await;
+    set.assert_both_hold(201).await;
 }
 
 #[tokio::test]
