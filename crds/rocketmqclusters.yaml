@@ -48,6 +48,7 @@ spec:
             properties:
               brokers:
                 default:
+                  minInSync: 1
                   replicas: 2
                   sets: 1
                   storage:
@@ -618,6 +619,11 @@ spec:
                     x-kubernetes-validations:
                     - message: remove POD_NAME, GANTRY_POD_IP, GANTRY_NODE_NAME and NAMESRV_ADDR, which the operator decides
                       rule: self.all(v, !(v.name in ['POD_NAME', 'GANTRY_POD_IP', 'GANTRY_NODE_NAME', 'NAMESRV_ADDR']))
+                  minInSync:
+                    default: 1
+                    description: A set refuses sends while fewer replicas than this are in sync, the master included.
+                    format: int32
+                    type: integer
                   nodeSelector:
                     additionalProperties:
                       type: string
@@ -867,6 +873,9 @@ spec:
                       type: object
                     type: array
                 type: object
+                x-kubernetes-validations:
+                - message: choose a minInSync from 1 to the number of replicas; with more, every send would be refused
+                  rule: self.minInSync >= 1 && (self.minInSync == 1 || self.minInSync <= self.replicas)
               image:
                 description: The image of brokers and nameservers. The default is the operator's own.
                 type: string
@@ -1293,11 +1302,17 @@ spec:
                         x-kubernetes-validations:
                         - message: 'remove bindAddress: the operator sets addresses and ports to match its Services'
                           rule: 'false'
-                      expectedBrokerNames:
-                        description: 'Not allowed: it follows from spec.brokers.sets.'
+                      brokerAddresses:
+                        description: 'Not allowed: it follows from spec.brokers.'
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
-                        - message: 'remove expectedBrokerNames: it follows from spec.brokers.sets'
+                        - message: 'remove brokerAddresses: it follows from spec.brokers'
+                          rule: 'false'
+                      expectedBrokerNames:
+                        description: 'Not allowed: it follows from spec.brokers.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove expectedBrokerNames: it follows from spec.brokers'
                           rule: 'false'
                       httpPort:
                         description: 'Not allowed: the operator sets addresses and ports to match its Services.'
@@ -1593,7 +1608,7 @@ spec:
             description: The cluster as the operator last saw it.
             properties:
               conditions:
-                description: Ready, Reconciled and UpToDate.
+                description: Ready, Degraded, Reconciled and UpToDate.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1667,11 +1682,58 @@ spec:
                       description: Raised each time that a replica becomes master.
                       format: int64
                       type: integer
+                    forcedPromotion:
+                      description: The latest forced promotion, and with it the loss of messages.
+                      properties:
+                        epoch:
+                          description: The epoch that began.
+                          format: int64
+                          type: integer
+                        keptUpTo:
+                          description: Where its log ended. Messages that were acknowledged after this offset are lost.
+                          format: int64
+                          type: integer
+                        passedOver:
+                          description: The pods that may have had those messages.
+                          items:
+                            type: string
+                          type: array
+                        replica:
+                          description: The pod that was made master.
+                          type: string
+                      required:
+                      - epoch
+                      - keptUpTo
+                      - passedOver
+                      - replica
+                      type: object
                     inSync:
                       description: The pods that hold every committed message, the master included.
                       items:
                         type: string
                       type: array
+                    lastElection:
+                      description: The latest election, failover or switchover.
+                      properties:
+                        epoch:
+                          description: The epoch that began.
+                          format: int64
+                          type: integer
+                        master:
+                          description: The pod that became master.
+                          type: string
+                        previousMaster:
+                          description: The pod that was master before.
+                          type: string
+                        time:
+                          description: When the operator saw it.
+                          format: date-time
+                          type: string
+                      required:
+                      - epoch
+                      - master
+                      - time
+                      type: object
                     master:
                       description: The master's pod, if there is a master.
                       type: string
@@ -1691,6 +1753,9 @@ spec:
                           ready:
                             description: Whether the pod is ready.
                             type: boolean
+                          servedBy:
+                            description: 'The pod that answers at that IP: this one while it is in sync, and otherwise the master.'
+                            type: string
                         required:
                         - name
                         - ready

@@ -15,6 +15,7 @@ spec:
   brokers:
     sets: 2
     replicas: 3
+    minInSync: 2 # rather refuse sends than keep them on one broker
     storage:
       size: 200Gi
       # storageClassName: fast-ssd

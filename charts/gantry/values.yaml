@@ -6,7 +6,7 @@ image:
 # For the operator's pods only. A cluster has its own spec.imagePullSecrets.
 imagePullSecrets: []
 
-# One replica acts, and the others stand by.
+# They run on different nodes. One reconciles, and all re-point addresses after a failover.
 replicas: 2
 logLevel: info
 
@@ -20,7 +20,6 @@ podLabels: {}
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []
-# Replaces the default, which prefers different nodes.
 affinity: {}
 priorityClassName: ""
 podSecurityContext: {}

@@ -61,9 +61,14 @@ impl Target<'_> {
                 self.apply(&object.body).await.map_err(Error::api("update", object))?;
                 return Ok(None);
             }
-            Action::Swap(outcome) => {
+            Action::Swap(event) => {
                 self.swap().await.map_err(Error::api("update", object))?;
-                Event::normal("RecordWritten", format!("Wrote {object}: {outcome}"))
+                event.clone()
+            }
+            Action::Dismiss(event) => {
+                let (params, patch) = (PatchParams::default(), Patch::Merge(&object.body));
+                self.api.patch(object.name(), &params, &patch).await.map_err(Error::api("update", object))?;
+                return Ok(event.clone());
             }
             Action::Delete(why) => {
                 self.delete().await.map_err(Error::api("delete", object))?;

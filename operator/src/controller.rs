@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service, ServiceAccount};
+use k8s_openapi::api::core::v1::{ConfigMap, Node, PersistentVolumeClaim, Pod, Secret, Service, ServiceAccount};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::core::{DeserializeGuard, PartialObjectMeta};
@@ -19,7 +19,7 @@ use crate::Error;
 use crate::backoff::Backoff;
 use crate::crd::RocketMqCluster;
 use crate::events::Events;
-use crate::fetch::Kind;
+use crate::fetch::{CORDONED, Kind};
 use crate::names::CLUSTER_LABEL;
 use crate::reconcile::Reconciler;
 
@@ -65,6 +65,11 @@ pub async fn run(client: Client, default_image: String, instance: &str) {
     ] {
         controller = watch(controller, client.clone());
     }
+    let clusters = controller.store();
+    let (nodes, cordoned) =
+        (Api::<PartialObjectMeta<Node>>::all(client.clone()), watcher::Config::default().fields(CORDONED));
+    controller = controller
+        .watches(nodes, cordoned, move |_| clusters.state().into_iter().map(|cluster| ObjectRef::from_obj(&*cluster)));
     let reconciler = Reconciler { events: Events::new(client.clone(), instance), client, default_image };
     let context = Arc::new(Context { reconciler, backoff: Mutex::default() });
     let results = controller.run(reconcile, retry, context);

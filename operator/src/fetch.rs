@@ -7,7 +7,7 @@ use std::fmt::Debug;
 
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Secret, ServiceAccount};
+use k8s_openapi::api::core::v1::{ConfigMap, Node, PersistentVolumeClaim, Secret, ServiceAccount};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -19,6 +19,9 @@ use serde::de::DeserializeOwned;
 use crate::cluster::Cluster;
 use crate::names::CLUSTER_LABEL;
 use crate::observed::Observed;
+
+/// The field selector for cordoned nodes.
+pub const CORDONED: &str = "spec.unschedulable=true";
 
 /// A built-in kind that lives in a namespace.
 pub trait Kind:
@@ -39,17 +42,18 @@ impl<K> Kind for K where
 
 pub async fn fetch(client: &Client, cluster: &Cluster) -> kube::Result<Observed> {
     let reader = Reader { client, cluster };
-    let (services, leases, stateful_sets, pods, claims, others) = tokio::try_join!(
+    let (services, leases, stateful_sets, pods, claims, others, cordoned_nodes) = tokio::try_join!(
         reader.managed(),
         reader.managed(),
         reader.managed(),
         reader.labelled(),
         reader.labelled::<PartialObjectMeta<PersistentVolumeClaim>>(),
         reader.kinds_known_by_metadata(),
+        reader.cordoned_nodes(),
     )?;
     let objects = [metadata_of(&services), metadata_of(&leases), metadata_of(&stateful_sets), others].concat();
     let claims = claims.into_iter().map(|claim| claim.metadata).collect();
-    Ok(Observed { objects, services, leases, stateful_sets, pods, claims })
+    Ok(Observed { objects, services, leases, stateful_sets, pods, claims, cordoned_nodes })
 }
 
 struct Reader<'a> {
@@ -71,6 +75,12 @@ impl Reader<'_> {
         Ok(<[_; 7]>::from(lists).concat())
     }
 
+    async fn cordoned_nodes(&self) -> kube::Result<Vec<String>> {
+        let nodes =
+            Api::<Node>::all(self.client.clone()).list_metadata(&ListParams::default().fields(CORDONED)).await?;
+        Ok(nodes.into_iter().filter_map(|node| node.metadata.name).collect())
+    }
+
     async fn metadata<K: Kind>(&self) -> kube::Result<Vec<(String, ObjectMeta)>> {
         Ok(metadata_of(&self.managed::<PartialObjectMeta<K>>().await?))
     }
@@ -87,6 +97,6 @@ impl Reader<'_> {
     }
 }
 
-pub fn metadata_of<K: Resource<DynamicType = ()>>(objects: &[K]) -> Vec<(String, ObjectMeta)> {
+fn metadata_of<K: Resource<DynamicType = ()>>(objects: &[K]) -> Vec<(String, ObjectMeta)> {
     objects.iter().map(|object| (K::kind(&()).into_owned(), object.meta().clone())).collect()
 }

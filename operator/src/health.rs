@@ -19,28 +19,40 @@ const STUCK_REASONS: [&str; 7] = [
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
     Ready,
-    /// On its way up or down, or running and not ready.
-    Unready(&'static str),
+    /// Running, and not ready.
+    Unready,
+    /// On its way up or down, or out of reach.
+    Absent(&'static str),
     /// Not running, and not about to: it crashes, has no image or fits no node.
     Failing(String),
 }
 
+impl Health {
+    pub fn is_running(&self) -> bool {
+        matches!(self, Self::Ready | Self::Unready)
+    }
+}
+
 pub fn health(pod: &Pod) -> Health {
     if pod.metadata.deletion_timestamp.is_some() {
-        return Health::Unready("is stopping");
+        return Health::Absent("is stopping");
     }
     if condition(pod, "Ready").is_some_and(|ready| ready.status == "True") {
         return Health::Ready;
+    }
+    // When a node falls silent, Kubernetes overrides Ready and leaves the rest as the kubelet last reported it.
+    if condition(pod, "ContainersReady").is_some_and(|containers| containers.status == "True") {
+        return Health::Absent("is on a node that does not answer");
     }
     if let Some(scheduled) = condition(pod, "PodScheduled").filter(|scheduled| scheduled.status == "False") {
         return Health::Failing(format!("fits no node: {}", scheduled.message.as_deref().unwrap_or_default()));
     }
     let Some((container, state)) = server(pod).and_then(|container| Some((container, container.state.as_ref()?)))
     else {
-        return Health::Unready("is starting");
+        return Health::Absent("is starting");
     };
     if state.running.is_some() {
-        return Health::Unready("is running, but not ready");
+        return Health::Unready;
     }
     if let Some(waiting) = &state.waiting
         && let Some(reason) = waiting.reason.as_deref().filter(|reason| STUCK_REASONS.contains(reason))
@@ -48,7 +60,7 @@ pub fn health(pod: &Pod) -> Health {
         return Health::Failing(format!("cannot start: {reason}: {}", waiting.message.as_deref().unwrap_or_default()));
     }
     let last_exit = container.last_state.as_ref().and_then(|last| last.terminated.as_ref());
-    state.terminated.as_ref().or(last_exit).map_or(Health::Unready("is starting"), |exit| Health::Failing(ended(exit)))
+    state.terminated.as_ref().or(last_exit).map_or(Health::Absent("is starting"), |exit| Health::Failing(ended(exit)))
 }
 
 /// A server's last line of output is the error that ended it, unless it was killed.

@@ -1,4 +1,4 @@
-//! Chooses the one operator replica that acts.
+//! Chooses the one operator replica that reconciles.
 //!
 //! Expiry is timed on each replica's own monotonic clock, so clocks need not agree. Two leaders for a moment would only
 //! repeat each other's writes: no broker's safety rests on this Lease.

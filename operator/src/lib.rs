@@ -2,7 +2,9 @@
 //!
 //! Each change to a cluster or to one of its objects runs five steps: [`fetch`], [`validate`], [`plan`], `apply` and
 //! [`report`]. What to write and what to report are pure functions; `controller` joins them to the API.
+//! Beside that, [`addresses`] keeps the brokers' Services pointed at pods that can serve.
 
+pub mod addresses;
 mod apply;
 mod backoff;
 pub mod cluster;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use clap::{Args, Parser, Subcommand};
 use gantry_daemon::Probes;
 use gantry_operator::leader::Election;
-use gantry_operator::{controller, crd, names};
+use gantry_operator::{addresses, controller, crd, names};
 use kube::Client;
 
 /// Runs every RocketMQCluster of a Kubernetes cluster.
@@ -83,7 +83,7 @@ async fn operate(options: Options) -> Result<(), Box<dyn Error>> {
             }
         }
     };
-    stop.run_until_cancelled(lead_by_turns).await;
+    stop.run_until_cancelled(futures::future::join(addresses::run(client.clone()), lead_by_turns)).await;
     election.resign().await;
     Ok(())
 }

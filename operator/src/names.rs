@@ -11,6 +11,8 @@ pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const CLUSTER_LABEL: &str = "rocketmq.gantry.dev/cluster";
 pub const SET_LABEL: &str = "rocketmq.gantry.dev/set";
 pub const ROLE_LABEL: &str = "rocketmq.gantry.dev/role";
+/// Kubernetes puts it on each pod of a StatefulSet.
+pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 
 /// On an object: a digest of the manifest that was last applied.
 pub const MANIFEST_ANNOTATION: &str = "rocketmq.gantry.dev/manifest";
@@ -18,6 +20,8 @@ pub const MANIFEST_ANNOTATION: &str = "rocketmq.gantry.dev/manifest";
 pub const REVISION_ANNOTATION: &str = "rocketmq.gantry.dev/revision";
 /// On a broker pod: the Service IP that it was started with.
 pub const ADDRESS_ANNOTATION: &str = "rocketmq.gantry.dev/address";
+/// On a broker's Service: the record that its selector was last set by.
+pub const POINTED_BY_ANNOTATION: &str = "rocketmq.gantry.dev/pointed-by";
 
 pub const NAMESRV_PORT: i32 = 9876;
 pub const BROKER_PORT: i32 = 10911;

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{Resource, ResourceExt};
 
 use crate::cluster::controller_of;
-use crate::names::{COMPONENT_LABEL, Set};
+use crate::names::{COMPONENT_LABEL, POD_NAME_LABEL, Set};
 
 /// Holds no object that belongs to someone else.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +20,7 @@ pub struct Observed {
     pub stateful_sets: Vec<StatefulSet>,
     pub pods: Vec<Pod>,
     pub claims: Vec<ObjectMeta>,
+    pub cordoned_nodes: Vec<String>,
 }
 
 impl Observed {
@@ -30,6 +31,15 @@ impl Observed {
 
     pub fn service_ip(&self, name: &str) -> Option<&str> {
         named(&self.services, name)?.spec.as_ref()?.cluster_ip.as_deref()
+    }
+
+    pub fn pod_behind(&self, service: &str) -> Option<&str> {
+        selected_pod(named(&self.services, service)?)
+    }
+
+    pub fn cordoned_node_of(&self, pod: &Pod) -> Option<&str> {
+        let node = pod.spec.as_ref()?.node_name.as_ref()?;
+        self.cordoned_nodes.iter().find(|cordoned| *cordoned == node).map(String::as_str)
     }
 
     pub fn lease(&self, set: &Set) -> Option<&Lease> {
@@ -64,6 +74,10 @@ impl Observed {
 pub fn record_in(lease: &Lease) -> Result<Record, RecordError> {
     let annotation = lease.annotations().get(RECORD_ANNOTATION).map(String::as_str);
     Record::from_annotation(annotation, lease.metadata.uid.as_deref().unwrap_or_default())
+}
+
+pub fn selected_pod(service: &Service) -> Option<&str> {
+    service.spec.as_ref()?.selector.as_ref()?.get(POD_NAME_LABEL).map(String::as_str)
 }
 
 pub fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {

@@ -11,7 +11,7 @@ metadata:
 rules:
   - apiGroups: [rocketmq.gantry.dev]
     resources: [rocketmqclusters]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [rocketmq.gantry.dev]
     resources: [rocketmqclusters/status]
     verbs: [patch]
@@ -21,6 +21,9 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims, pods]
     verbs: [list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
   - apiGroups: [apps]
     resources: [deployments, statefulsets]
     verbs: [get, list, watch, create, patch, delete]

@@ -1,5 +1,7 @@
 //! The `RocketMQCluster` resource. Doc comments here become the text of `kubectl explain`.
 
+#![expect(clippy::duplicated_attributes, reason = "each printer column has its own type_")]
+
 mod definition;
 mod pod;
 mod rules;
@@ -14,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use definition::crds_yaml;
 pub use pod::PodSettings;
-pub use status::{ClusterStatus, NameServersStatus, ReplicaStatus, SetStatus};
+pub use status::{ClusterStatus, ElectionStatus, ForcedPromotionStatus, NameServersStatus, ReplicaStatus, SetStatus};
 
 /// Keys of a `.properties` file, with values as YAML typed them.
 pub type Config = BTreeMap<String, serde_json::Value>;
@@ -90,6 +92,9 @@ pub struct Brokers {
     /// Brokers in each set: a master and its slaves. It can only be raised.
     #[schemars(with = "i32")]
     pub replicas: u32,
+    /// A set refuses sends while fewer replicas than this are in sync, the master included.
+    #[schemars(with = "i32")]
+    pub min_in_sync: u32,
     /// The volume of each broker.
     pub storage: Storage,
     /// Keys of broker.conf. Values are strings, numbers or booleans.
@@ -102,7 +107,14 @@ pub struct Brokers {
 
 impl Default for Brokers {
     fn default() -> Self {
-        Self { sets: 1, replicas: 2, storage: Storage::default(), config: Config::new(), pod: PodSettings::default() }
+        Self {
+            sets: 1,
+            replicas: 2,
+            min_in_sync: 1,
+            storage: Storage::default(),
+            config: Config::new(),
+            pod: PodSettings::default(),
+        }
     }
 }
 

@@ -40,6 +40,11 @@ const CLUSTER_RULES: &[Row] = &[
         "replicas cannot be lowered, because a removed replica may hold the only good copy; keep the present number",
     ),
     (
+        "spec.brokers",
+        "self.minInSync >= 1 && (self.minInSync == 1 || self.minInSync <= self.replicas)",
+        "choose a minInSync from 1 to the number of replicas; with more, every send would be refused",
+    ),
+    (
         "spec.brokers.storage.size",
         "isQuantity(self) && quantity(self).compareTo(quantity('256Mi')) >= 0",
         "give a size of at least 256Mi with its unit, such as 10Gi",
@@ -104,7 +109,7 @@ const OWNED_BROKER_KEYS: OwnedKeys = &[
 const OWNED_NAMESRV_KEYS: OwnedKeys = &[
     (&["bindAddress", "listenPort", "httpPort"], "the operator sets addresses and ports to match its Services"),
     (&["kvConfigPath"], "the operator chooses where files are"),
-    (&["expectedBrokerNames"], "it follows from spec.brokers.sets"),
+    (&["expectedBrokerNames", "brokerAddresses"], "it follows from spec.brokers"),
 ];
 
 pub fn broker_config(_: &mut SchemaGenerator) -> Schema {

@@ -1,6 +1,6 @@
 //! What the operator reports about a cluster.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct ClusterStatus {
     /// The generation of the spec that this status describes.
     pub observed_generation: i64,
-    /// Ready, Reconciled and UpToDate.
+    /// Ready, Degraded, Reconciled and UpToDate.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// Sets that have a master, out of all sets.
@@ -53,6 +53,42 @@ pub struct SetStatus {
     pub in_sync: Vec<String>,
     /// The set's brokers.
     pub replicas: Vec<ReplicaStatus>,
+    /// The latest election, failover or switchover.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_election: Option<ElectionStatus>,
+    /// The latest forced promotion, and with it the loss of messages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forced_promotion: Option<ForcedPromotionStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ElectionStatus {
+    /// The pod that became master.
+    pub master: String,
+    /// The pod that was master before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_master: Option<String>,
+    /// The epoch that began.
+    #[schemars(with = "i64")]
+    pub epoch: u64,
+    /// When the operator saw it.
+    pub time: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ForcedPromotionStatus {
+    /// The pod that was made master.
+    pub replica: String,
+    /// The epoch that began.
+    #[schemars(with = "i64")]
+    pub epoch: u64,
+    /// Where its log ended. Messages that were acknowledged after this offset are lost.
+    #[schemars(with = "i64")]
+    pub kept_up_to: u64,
+    /// The pods that may have had those messages.
+    pub passed_over: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -63,6 +99,9 @@ pub struct ReplicaStatus {
     /// The IP that routes give for this broker. If its Service is deleted, it comes back with this IP.
     #[serde(rename = "clusterIP", skip_serializing_if = "Option::is_none")]
     pub cluster_ip: Option<String>,
+    /// The pod that answers at that IP: this one while it is in sync, and otherwise the master.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub served_by: Option<String>,
     /// Whether the pod is ready.
     pub ready: bool,
 }
@@ -70,6 +109,10 @@ pub struct ReplicaStatus {
 impl ClusterStatus {
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == kind)
+    }
+
+    pub fn set(&self, name: &str) -> Option<&SetStatus> {
+        self.sets.iter().find(|set| set.name == name)
     }
 
     /// The IP that this replica's Service had when it was last seen.

@@ -22,9 +22,19 @@ pub fn namesrv_at_start(settings: &Settings) -> Properties {
         .with("kvConfigPath", format!("{DATA_DIR}/kvConfig.json"))
 }
 
-pub fn namesrv(cluster: &Cluster, settings: &Settings) -> Manifest {
+/// A new nameserver asks the brokers to register, since cluster DNS may hide it from them for 30 s.
+pub fn namesrv(cluster: &Cluster, settings: &Settings, observed: &Observed) -> Manifest {
     let sets: Vec<_> = cluster.sets().map(|set| set.name).collect();
-    let file = namesrv_at_start(settings).with("expectedBrokerNames", sets.join(","));
+    let replicas = cluster.sets().flat_map(|set| set.replicas().collect::<Vec<_>>());
+    let addresses: Vec<_> = replicas
+        .filter_map(|(_, name)| {
+            let ip = observed.service_ip(&name).or(cluster.status.replica_ip(&name))?;
+            Some(format!("{ip}:{BROKER_PORT}"))
+        })
+        .collect();
+    let file = namesrv_at_start(settings)
+        .with("expectedBrokerNames", sets.join(","))
+        .with("brokerAddresses", addresses.join(","));
     config_map(cluster, Component::NameServer, BTreeMap::from([(NAMESRV_FILE.to_owned(), file.to_string())]))
 }
 

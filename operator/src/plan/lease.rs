@@ -1,4 +1,5 @@
-//! The Lease that holds a set's election record. The brokers write the record; the operator only by rules 10 and 11.
+//! The Lease that holds a set's election record. The brokers write the record; the operator only makes a blank one
+//! (rule 10), keeps its numbers as the spec has them (rule 11), and adds orders.
 
 use gantry_replication::{RECORD_ANNOTATION, Record, RecordError};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -7,6 +8,7 @@ use kube::ResourceExt;
 use super::metadata::identity_of;
 use super::{Action, Component, Manifest, Step};
 use crate::cluster::Cluster;
+use crate::events::Event;
 use crate::names::Set;
 use crate::observed::record_in;
 
@@ -15,27 +17,31 @@ pub fn election(cluster: &Cluster, set: &Set) -> Manifest {
     Manifest::new(Lease { metadata: Component::Broker(set).metadata(cluster), spec: None })
 }
 
-pub fn repair_record(set: &Set, lease: &Lease) -> Option<Step> {
-    match record_in(lease) {
-        Ok(record) => {
-            let resized = record.with_replicas(set.replicas)?;
-            Some(swap(set, lease, &resized, format!("its record counts {} replicas", set.replicas)))
-        }
+pub fn repair_record(cluster: &Cluster, set: &Set, lease: &Lease) -> Option<Step> {
+    let min_in_sync = cluster.spec.brokers.min_in_sync;
+    let (record, outcome) = match record_in(lease) {
+        Ok(record) => match record.with_replicas(set.replicas) {
+            Some(resized) => (resized, format!("it counts {} replicas", set.replicas)),
+            None => (record.with_min_in_sync(min_in_sync)?, format!("sends need {min_in_sync} in sync")),
+        },
         Err(RecordError::Foreign) => {
             let blank = Record::blank(&lease.uid()?, set.replicas);
-            Some(swap(set, lease, &blank, "its record is blank, and the replicas will elect a master".to_owned()))
+            let blank = blank.with_min_in_sync(min_in_sync).unwrap_or(blank);
+            (blank, "it is blank, and the replicas will elect a master".to_owned())
         }
-        Err(damage @ RecordError::Damaged(_)) => Some(Step {
-            action: Action::Delete(damage.to_string()),
-            manifest: Manifest::new(Lease { metadata: identity_of(&lease.metadata), spec: None }),
-        }),
-        Err(RecordError::Version(_)) => None,
-    }
+        Err(damage @ RecordError::Damaged(_)) => {
+            let manifest = Manifest::new(Lease { metadata: identity_of(&lease.metadata), spec: None });
+            return Some(Step { action: Action::Delete(damage.to_string()), manifest });
+        }
+        Err(RecordError::Version(_)) => return None,
+    };
+    let event = Event::normal("RecordWritten", format!("Wrote the record of {}: {outcome}", set.name));
+    Some(swap(set, lease, &record, event))
 }
 
-fn swap(set: &Set, lease: &Lease, record: &Record, outcome: String) -> Step {
+pub fn swap(set: &Set, lease: &Lease, record: &Record, event: Event) -> Step {
     let mut lease = lease.clone();
     lease.annotations_mut().insert(RECORD_ANNOTATION.to_owned(), record.to_annotation());
     lease.spec.get_or_insert_default().holder_identity = record.holder_identity(&set.name);
-    Step { action: Action::Swap(outcome), manifest: Manifest::new(lease) }
+    Step { action: Action::Swap(event), manifest: Manifest::new(lease) }
 }

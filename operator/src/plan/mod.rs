@@ -11,10 +11,12 @@ mod disruption_budget;
 mod lease;
 mod manifest;
 mod metadata;
+mod orders;
 mod ownership;
 mod pod;
 mod pod_template;
 mod secret;
+mod selector;
 mod service;
 mod stateful_set;
 mod step;
@@ -28,6 +30,7 @@ use crate::validate::Settings;
 pub use manifest::Manifest;
 use metadata::Component;
 pub use secret::KEY as SECRET_KEY;
+pub use selector::repoint;
 pub use step::{Action, Seed, Step};
 
 #[derive(Debug, Default)]
@@ -40,6 +43,9 @@ pub struct Plan {
 
 pub fn plan(cluster: &Cluster, settings: &Settings, observed: &Observed) -> Plan {
     let mut planner = Planner { cluster, settings, observed, plan: Plan::default() };
+    if let Some(request) = &cluster.request {
+        planner.chain(orders::answer(cluster, observed, request).into_iter().map(Some));
+    }
     planner.name_servers();
     planner.chain([planner.ensure_seeded(secret::replication(cluster), Seed::RandomKey)]);
     for set in cluster.sets() {
@@ -63,7 +69,7 @@ impl Planner<'_> {
         self.chain([
             self.ensure_service(service::namesrv(cluster), cluster.status.name_servers.cluster_ip.as_deref()),
             self.ensure(service::namesrv_headless(cluster)),
-            self.ensure(config_map::namesrv(cluster, settings)),
+            self.ensure(config_map::namesrv(cluster, settings, observed)),
             self.ensure(deployment::namesrv(cluster, &template)),
             self.ensure(disruption_budget::one_at_a_time(cluster, Component::NameServer)),
         ]);
@@ -75,10 +81,10 @@ impl Planner<'_> {
     fn replica_set(&mut self, set: &Set) {
         let Self { cluster, settings, observed, .. } = *self;
         // First the Lease: the Role must not be granted on one that belongs to someone else.
-        let mut steps = vec![match observed.lease(set).and_then(|lease| lease::repair_record(set, lease)) {
-            Some(repair) => Some(repair),
-            None => self.ensure_seeded(lease::election(cluster, set), Seed::PlaceholderRecord),
-        }];
+        let lease = (observed.lease(set).and_then(|lease| lease::repair_record(cluster, set, lease)))
+            .or_else(|| orders::leave_cordoned_node(observed, set).filter(|_| cluster.request.is_none()))
+            .or_else(|| self.ensure_seeded(lease::election(cluster, set), Seed::PlaceholderRecord));
+        let mut steps = vec![lease];
         steps.extend(access::to_own_lease(cluster, set).map(|manifest| self.ensure(manifest)));
         steps.extend(set.replicas().map(|(_, name)| {
             self.ensure_service(service::replica(cluster, set, &name), cluster.status.replica_ip(&name))

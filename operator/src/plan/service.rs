@@ -23,17 +23,14 @@ pub fn namesrv_headless(cluster: &Cluster) -> Manifest {
 }
 
 /// One broker's address in routes. Clients keep a route for 30 s, so it must outlive the pod and not wait for probes.
+/// Its selector is set by [`super::repoint`].
 pub fn replica(cluster: &Cluster, set: &Set, name: &str) -> Manifest {
-    let component = Component::Broker(set);
-    let mut selector = component.selector_labels(cluster);
-    selector.insert("statefulset.kubernetes.io/pod-name".to_owned(), name.to_owned());
     let spec = ServiceSpec {
-        selector: Some(selector),
         ports: Some(vec![port("broker", BROKER_PORT), port("vip", VIP_PORT)]),
         publish_not_ready_addresses: Some(true),
         ..Default::default()
     };
-    service(cluster, component, name.to_owned(), spec)
+    service(cluster, Component::Broker(set), name.to_owned(), spec)
 }
 
 fn namesrv_spec(cluster: &Cluster) -> ServiceSpec {

@@ -18,7 +18,7 @@ use crate::validate::Settings;
 
 pub const DATA_VOLUME: &str = "data";
 
-/// Longer than the 30 s for which clients keep a route.
+/// A stopping broker hands over, and then relays for up to 35 s, until its clients have a new route.
 const STOP_GRACE_SECONDS: i64 = 60;
 
 pub fn brokers(cluster: &Cluster, set: &Set, template: &PodTemplateSpec) -> Manifest {

@@ -1,6 +1,7 @@
 //! One write to the API.
 
 use super::Manifest;
+use crate::events::Event;
 
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -18,8 +19,10 @@ pub enum Action {
     Repair,
     /// Sets metadata on a pod or claim, which Kubernetes made.
     Mark,
-    /// Replaces the object, unless it has changed since it was read. The text says what that achieves.
-    Swap(String),
+    /// Replaces the object, unless it has changed since it was read.
+    Swap(Event),
+    /// Removes a request from the cluster. The manifest is a merge patch.
+    Dismiss(Option<Event>),
     /// The text says why.
     Delete(String),
 }

@@ -1,21 +1,24 @@
 //! Step 5: says how the cluster is. Pure, like the plan.
 
+mod leadership;
+mod news;
 mod readiness;
+mod set;
 
-use gantry_replication::{Leadership, Record};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 
 use crate::Error;
 use crate::cluster::Cluster;
-use crate::crd::{ClusterStatus, NameServersStatus, ReplicaStatus, SetStatus};
-use crate::events::{Event, printable};
-use crate::health::{Health, health};
-use crate::names::{self, Set};
+use crate::crd::{ClusterStatus, NameServersStatus, SetStatus};
+use crate::events::printable;
+use crate::names;
 use crate::observed::Observed;
 use crate::validate::InvalidSpec;
+pub use news::news;
 
 const READY: &str = "Ready";
+const DEGRADED: &str = "Degraded";
 const RECONCILED: &str = "Reconciled";
 const UP_TO_DATE: &str = "UpToDate";
 
@@ -74,14 +77,18 @@ pub fn status(cluster: &Cluster, observed: &Observed, outcome: &Outcome, now: Ti
         Some(problem) => Verdict::False(failure.clone().unwrap_or(problem)),
         None => Verdict::True(Finding::new("Ready", "every set has a master, and every replica is in sync")),
     };
+    let degradations: Vec<_> =
+        cluster.sets().filter_map(|set| leadership::degradation(cluster, observed, &set)).collect();
+    let sound = Verdict::False(Finding::new("Sound", "every set takes sends, and none has lost all its slaves"));
+    let degraded = Finding::joined(&degradations).map_or(sound, Verdict::True);
     let reconciled = failure.map_or(Verdict::True(Finding::new("Applied", "the spec is applied")), Verdict::False);
 
-    let sets: Vec<_> = cluster.sets().map(|set| set_status(cluster, observed, &set)).collect();
+    let sets: Vec<_> = cluster.sets().map(|set| set::status(cluster, observed, &set, now)).collect();
     let serving = |set: &SetStatus| set.replicas.iter().filter(|r| r.ready && set.in_sync.contains(&r.name)).count();
     let brokers: usize = sets.iter().map(|set| set.replicas.len()).sum();
     ClusterStatus {
         observed_generation: cluster.generation,
-        conditions: [(READY, ready), (RECONCILED, reconciled), (UP_TO_DATE, up_to_date)]
+        conditions: [(READY, ready), (DEGRADED, degraded), (RECONCILED, reconciled), (UP_TO_DATE, up_to_date)]
             .map(|(kind, verdict)| condition(cluster, kind, verdict, now))
             .into(),
         masters: format!("{}/{}", sets.iter().filter(|set| set.master.is_some()).count(), sets.len()),
@@ -95,38 +102,11 @@ pub fn status(cluster: &Cluster, observed: &Observed, outcome: &Outcome, now: Ti
 pub fn unreadable(cluster: &Cluster, invalid: &InvalidSpec, now: Timestamp) -> ClusterStatus {
     let conditions = vec![
         condition(cluster, READY, Verdict::Unknown(invalid_spec(invalid)), now),
+        condition(cluster, DEGRADED, Verdict::Unknown(invalid_spec(invalid)), now),
         condition(cluster, RECONCILED, Verdict::False(invalid_spec(invalid)), now),
         condition(cluster, UP_TO_DATE, Verdict::Unknown(invalid_spec(invalid)), now),
     ];
     ClusterStatus { observed_generation: cluster.generation, conditions, ..cluster.status.clone() }
-}
-
-/// The Events that a change of status deserves.
-pub fn news(before: &ClusterStatus, after: &ClusterStatus) -> Vec<Event> {
-    let elections = after.sets.iter().filter_map(|set| {
-        let master = set.master.as_ref()?;
-        let known =
-            before.sets.iter().any(|was| (&was.name, &was.master, was.epoch) == (&set.name, &set.master, set.epoch));
-        (!known).then(|| {
-            Event::normal("MasterElected", format!("{master} is master of {} in epoch {}", set.name, set.epoch))
-        })
-    });
-    let changes = after.conditions.iter().filter_map(|now| {
-        let was = before.condition(&now.type_);
-        if was.is_some_and(|was| was.reason == now.reason) {
-            return None;
-        }
-        let was_true = was.is_some_and(|was| was.status == "True");
-        let alarming = now.type_ != READY || was_true || readiness::NEED_A_PERSON.contains(&now.reason.as_str());
-        match now.status.as_str() {
-            "True" if now.type_ == READY => Some(Event::normal(&now.reason, now.message.clone())),
-            "False" if alarming => Some(Event::warning(&now.reason, now.message.clone())),
-            _ => None,
-        }
-    });
-    let mut events: Vec<_> = elections.chain(changes).collect();
-    events.dedup();
-    events
 }
 
 fn invalid_spec(invalid: &InvalidSpec) -> Finding {
@@ -172,25 +152,5 @@ fn name_servers_status(cluster: &Cluster, observed: &Observed) -> NameServersSta
         address,
         cluster_ip: observed.service_ip(&service).or(last_ip).map(str::to_owned),
         ready_replicas: readiness::ready_name_servers(observed),
-    }
-}
-
-fn set_status(cluster: &Cluster, observed: &Observed, set: &Set) -> SetStatus {
-    let record = observed.record(set);
-    let master = match record.as_ref().map(Record::leadership) {
-        Some(Leadership::Held(master)) => Some(set.replica_name(master.replica)),
-        _ => None,
-    };
-    let replicas = set.replicas().map(|(_, name)| ReplicaStatus {
-        cluster_ip: observed.service_ip(&name).or(cluster.status.replica_ip(&name)).map(str::to_owned),
-        ready: observed.broker_pod(set, &name).is_some_and(|pod| health(pod) == Health::Ready),
-        name,
-    });
-    SetStatus {
-        name: set.name.clone(),
-        master,
-        epoch: record.as_ref().map_or(0, |record| record.epoch.0),
-        in_sync: record.iter().flat_map(Record::in_sync_replicas).map(|replica| set.replica_name(replica)).collect(),
-        replicas: replicas.collect(),
     }
 }

@@ -1,29 +1,29 @@
 //! What stands between a cluster and `Ready`.
 
-use gantry_replication::{Leadership, RecordError, ReplicaId};
+use gantry_replication::ReplicaId;
 use kube::ResourceExt;
 
-use super::Finding;
+use super::{Finding, leadership};
 use crate::cluster::Cluster;
 use crate::health::{Health, health};
 use crate::names::{self, Set};
-use crate::observed::{Observed, record_in};
+use crate::observed::Observed;
 
 const POD_FAILING: &str = "PodFailing";
-const VOLUMES_LOST: &str = "VolumesLost";
-const NO_MASTER: &str = "NoMaster";
+pub const NO_SAFE_CANDIDATE: &str = "NoSafeCandidate";
+pub const NO_MASTER: &str = "NoMaster";
 const BROKER_NOT_READY: &str = "BrokerNotReady";
 const NAMESRV_NOT_READY: &str = "NameServerNotReady";
 
 /// Causes before their effects.
-const ORDER: [&str; 5] = [VOLUMES_LOST, POD_FAILING, NO_MASTER, BROKER_NOT_READY, NAMESRV_NOT_READY];
+const ORDER: [&str; 5] = [NO_SAFE_CANDIDATE, POD_FAILING, NO_MASTER, BROKER_NOT_READY, NAMESRV_NOT_READY];
 /// The others pass by themselves while a cluster starts.
-pub const NEED_A_PERSON: [&str; 2] = [VOLUMES_LOST, POD_FAILING];
+pub const NEED_A_PERSON: [&str; 2] = [NO_SAFE_CANDIDATE, POD_FAILING];
 
 pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Finding> {
     let mut problems = name_server_problems(cluster, observed);
     for set in cluster.sets() {
-        problems.extend(missing_master(observed, &set));
+        problems.extend(leadership::master(observed, &set).err());
         problems.extend(set.replicas().filter_map(|(replica, name)| replica_problem(observed, &set, replica, &name)));
     }
     problems.sort_by_key(|problem| ORDER.iter().position(|reason| *reason == problem.reason));
@@ -39,7 +39,7 @@ fn name_server_problems(cluster: &Cluster, observed: &Observed) -> Vec<Finding> 
     let mut problems: Vec<_> = (observed.namesrv_pods())
         .filter_map(|pod| match health(pod) {
             Health::Failing(why) => Some(Finding::new(POD_FAILING, format!("{} {why}", pod.name_any()))),
-            Health::Ready | Health::Unready(_) => None,
+            _ => None,
         })
         .collect();
     if ready < wanted {
@@ -51,33 +51,14 @@ fn name_server_problems(cluster: &Cluster, observed: &Observed) -> Vec<Finding> 
     problems
 }
 
-fn missing_master(observed: &Observed, set: &Set) -> Option<Finding> {
-    let pods =
-        |replicas: Vec<ReplicaId>| replicas.into_iter().map(|id| set.replica_name(id)).collect::<Vec<_>>().join(", ");
-    let (reason, why) = match observed.lease(set).map(record_in) {
-        None | Some(Err(RecordError::Foreign)) => (NO_MASTER, "its Lease is being made".to_owned()),
-        Some(Err(unusable)) => (NO_MASTER, unusable.to_string()),
-        Some(Ok(record)) => match record.leadership() {
-            Leadership::Held(_) => return None,
-            Leadership::OpenToMembers(ids) | Leadership::OpenToBest(ids) => {
-                (NO_MASTER, format!("an election is open to {}", pods(ids)))
-            }
-            Leadership::AwaitingReplicas(ids) => (NO_MASTER, format!("the election waits for {} to start", pods(ids))),
-            Leadership::VolumesLost(ids) => {
-                (VOLUMES_LOST, format!("only {} had every message, on volumes that are gone", pods(ids)))
-            }
-        },
-    };
-    Some(Finding::new(reason, format!("{} has no master: {why}", set.name)))
-}
-
 fn replica_problem(observed: &Observed, set: &Set, replica: ReplicaId, name: &str) -> Option<Finding> {
     let in_sync = || observed.record(set).is_some_and(|record| record.in_sync_replicas().contains(&replica));
     let state = match observed.broker_pod(set, name).map(health) {
         Some(Health::Failing(why)) => return Some(Finding::new(POD_FAILING, format!("{name} {why}"))),
-        Some(Health::Unready(state)) => state,
+        Some(Health::Absent(state)) => state,
+        Some(Health::Unready) => "is running, but not ready",
         Some(Health::Ready) if !in_sync() => "is not in sync",
-        Some(Health::Ready) if observed.service_ip(name).is_none() => "has no Service",
+        Some(Health::Ready) if observed.pod_behind(name).is_none() => "has no Service",
         Some(Health::Ready) => return None,
         None => "does not exist (if this lasts, see the Events of its StatefulSet)",
     };

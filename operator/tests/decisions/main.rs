@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod failover;
 mod plan;
 mod report;
 mod world;

@@ -68,7 +68,7 @@ fn a_deleted_service_asks_for_the_ip_that_it_had_and_nothing_else_changes() {
 fn a_broker_whose_service_got_another_ip_is_outdated() {
     let mut world = World::running();
     world.object("Service", "demo-broker-0-1")["spec"]["clusterIP"] = json!("10.96.9.9");
-    assert_eq!(summary(&world.settle()), ["Update ConfigMap demo-broker-0"]);
+    assert_eq!(summary(&world.settle()), ["Update ConfigMap demo-namesrv", "Update ConfigMap demo-broker-0"]);
     assert_eq!(world.plan().outdated_pods, ["demo-broker-0-1"]);
 }
 
@@ -78,6 +78,7 @@ fn another_set_restarts_no_nameserver_and_no_broker() {
     world.edit(json!({"brokers": {"sets": 2}}));
     let mut steps = summary(&world.settle());
     steps.retain(|step| !step.contains("demo-broker-1"));
+    steps.dedup();
     assert_eq!(steps, ["Update ConfigMap demo-namesrv"]);
     assert_eq!(world.plan().outdated_pods, NOTHING);
 }

@@ -4,12 +4,12 @@ use serde_json::json;
 
 use crate::world::{SET, World};
 
-fn condition(status: &ClusterStatus, kind: &str) -> String {
+pub fn condition(status: &ClusterStatus, kind: &str) -> String {
     let condition = status.condition(kind).unwrap();
     format!("{} {}: {}", condition.status, condition.reason, condition.message)
 }
 
-fn events(world: &World) -> Vec<String> {
+pub fn events(world: &World) -> Vec<String> {
     let events = news(&world.cluster.status, &world.status(1));
     events.iter().map(|event| format!("{:?} {}: {}", event.kind, event.reason, event.note)).collect()
 }
@@ -37,13 +37,14 @@ fn a_new_cluster_says_whom_it_waits_for_and_raises_no_alarm() {
 }
 
 #[test]
-fn a_ready_pod_outside_the_in_sync_set_is_not_enough() {
+fn a_failover_is_an_event_and_leaves_the_cluster_degraded_while_the_master_is_alone() {
     let mut world = World::running();
     world.elect(0, &[0]);
     assert_eq!(world.status(1).in_sync, "1/2");
     let expected = [
-        "Normal MasterElected: demo-broker-0-0 is master of demo-broker-0 in epoch 3",
+        "Normal Failover: demo-broker-0-0 is master of demo-broker-0 in epoch 3, in place of demo-broker-0-1",
         "Warning BrokerNotReady: demo-broker-0-1 is not in sync",
+        "Warning MasterAlone: demo-broker-0-0 is alone: no slave has its latest messages or can take over",
     ];
     assert_eq!(events(&world), expected);
 }

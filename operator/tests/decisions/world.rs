@@ -1,10 +1,10 @@
 //! A cluster and its objects, as plain data to plan from.
 
-use gantry_operator::cluster::Cluster;
+use gantry_operator::cluster::{Cluster, Request, RequestKind};
 use gantry_operator::crd::ClusterStatus;
 use gantry_operator::names::OPERATOR;
 use gantry_operator::observed::Observed;
-use gantry_operator::plan::{Action, Plan, Seed, Step, plan};
+use gantry_operator::plan::{Action, Plan, Seed, Step, plan, repoint};
 use gantry_operator::report::{self, Outcome};
 use gantry_operator::validate::validate;
 use gantry_replication::{RECORD_ANNOTATION, Record};
@@ -18,6 +18,7 @@ pub struct World {
     pub cluster: Cluster,
     objects: Vec<Value>,
     created: u32,
+    cordoned_nodes: Vec<String>,
 }
 
 impl World {
@@ -25,7 +26,12 @@ impl World {
         let metadata = json!({"name": "demo", "namespace": "shop", "uid": "cluster-uid", "generation": 1});
         let resource = json!({"apiVersion": "rocketmq.gantry.dev/v1alpha1", "kind": "RocketMQCluster",
             "metadata": metadata, "spec": spec});
-        Self { cluster: Cluster::new(typed(&resource)).unwrap(), objects: Vec::new(), created: 0 }
+        Self {
+            cluster: Cluster::new(typed(&resource)).unwrap(),
+            objects: Vec::new(),
+            created: 0,
+            cordoned_nodes: Vec::new(),
+        }
     }
 
     /// The default cluster with ready pods, where replica 1 leads epoch 3.
@@ -59,6 +65,7 @@ impl World {
     pub fn settle(&mut self) -> Vec<Step> {
         let mut all = Vec::new();
         for _ in 0..5 {
+            self.point_services();
             let steps = self.plan().chains.concat();
             self.cluster.status = self.status(0);
             if steps.is_empty() {
@@ -68,6 +75,30 @@ impl World {
             all.extend(steps);
         }
         panic!("the plans never end: {:#?}", summary(&all));
+    }
+
+    pub fn request(&mut self, kind: RequestKind, pod: &str) {
+        self.cluster.request = Some(Request { kind, pod: pod.to_owned() });
+    }
+
+    /// Each pod's node is named like the pod.
+    pub fn cordon(&mut self, node: &str) {
+        self.cordoned_nodes.push(node.to_owned());
+    }
+
+    pub fn point_services(&mut self) {
+        let observed = self.observed();
+        for service in &observed.services {
+            if let Some(patch) = repoint(service, observed.leases.first()) {
+                merge(self.object("Service", service.metadata.name.as_ref().unwrap()), &patch);
+            }
+        }
+    }
+
+    pub fn change_record(&mut self, change: impl FnOnce(&mut Value)) {
+        let mut record = json!(self.record());
+        change(&mut record);
+        self.set_record(&record.to_string());
     }
 
     pub fn object(&mut self, kind: &str, name: &str) -> &mut Value {
@@ -95,10 +126,11 @@ impl World {
         let identity = |replica: u32| json!({"replica": replica, "volume": "a", "run": "b"});
         let run = |replica| {
             let mut run = identity(replica);
-            merge(&mut run, &json!({"address": "", "node": "", "log": {"lastEpoch": 0, "end": 0}}));
+            merge(&mut run, &json!({"address": "", "node": "", "log": {"lastEpoch": 2, "end": 4096}}));
             run
         };
         let mut record = json!(self.record());
+        record["seq"] = json!(self.record().seq + 1);
         let in_sync: Vec<_> = in_sync.iter().copied().map(identity).collect();
         merge(&mut record, &json!({"epoch": 3, "master": master, "inSync": in_sync, "runs": [run(0), run(1)]}));
         self.set_record(&record.to_string());
@@ -117,6 +149,7 @@ impl World {
         let mut pod = parent["spec"]["template"].clone();
         let metadata = json!({"name": name, "uid": name, "ownerReferences": [owner]});
         let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        pod["spec"]["nodeName"] = json!(name);
         merge(&mut pod, &json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "status": status}));
         self.add(pod);
     }
@@ -137,6 +170,7 @@ impl World {
                 }
                 self.add(body);
             }
+            Action::Dismiss(_) => self.cluster.request = None,
             Action::Delete(_) => self.remove(manifest.kind(), manifest.name()),
             _ => merge(self.object(manifest.kind(), manifest.name()), &body),
         }
@@ -151,6 +185,7 @@ impl World {
             stateful_sets: self.all("StatefulSet"),
             pods: self.all("Pod"),
             claims: claims.map(|claim| typed(&claim["metadata"])).collect(),
+            cordoned_nodes: self.cordoned_nodes.clone(),
         }
     }
 
@@ -171,7 +206,10 @@ fn typed<T: DeserializeOwned>(value: &Value) -> T {
 
 fn merge(target: &mut Value, patch: &Value) {
     match patch {
-        Value::Object(fields) => fields.iter().for_each(|(key, value)| merge(&mut target[key], value)),
+        Value::Object(fields) => {
+            fields.iter().for_each(|(key, value)| merge(&mut target[key], value));
+            target.as_object_mut().into_iter().for_each(|object| object.retain(|_, value| !value.is_null()));
+        }
         other => *target = other.clone(),
     }
 }

@@ -1,0 +1,76 @@
+//! Whether a set has a master, and if not, what a person can do about it.
+
+use gantry_replication::{Leadership, LogRank, Record, RecordError, ReplicaId, Risk};
+
+use super::Finding;
+use super::readiness::{NO_MASTER, NO_SAFE_CANDIDATE};
+use crate::cluster::{Cluster, RequestKind};
+use crate::health::health;
+use crate::names::Set;
+use crate::observed::{Observed, record_in};
+
+/// The replica that leads. A record goes on naming a master that died alone, so the pods are asked too.
+pub fn master(observed: &Observed, set: &Set) -> Result<ReplicaId, Finding> {
+    let finding = |reason, why: String| Finding::new(reason, format!("{} has no master: {why}", set.name));
+    let record = match observed.lease(set).map(record_in) {
+        None | Some(Err(RecordError::Foreign)) => return Err(finding(NO_MASTER, "its Lease is being made".to_owned())),
+        Some(Err(unusable)) => return Err(finding(NO_MASTER, unusable.to_string())),
+        Some(Ok(record)) => record,
+    };
+    let awaited = record.awaited_replicas();
+    let runs = |replica: &ReplicaId| {
+        observed.broker_pod(set, &set.replica_name(*replica)).is_some_and(|pod| health(pod).is_running())
+    };
+    let is_new = record.is_blank() && record.runs.iter().all(|run| run.log == LogRank::default());
+    if !is_new && !awaited.iter().any(runs) {
+        return Err(finding(NO_SAFE_CANDIDATE, choices(set, &record)));
+    }
+    match record.leadership() {
+        Leadership::Held(master) => Ok(master.replica),
+        Leadership::AwaitingReplicas(_) => {
+            Err(finding(NO_MASTER, format!("the election waits for {} to start", pods(set, &awaited))))
+        }
+        _ => Err(finding(NO_MASTER, format!("an election is open to {}", pods(set, &awaited)))),
+    }
+}
+
+/// Why a set is at risk or refuses sends, if it is.
+pub fn degradation(cluster: &Cluster, observed: &Observed, set: &Set) -> Option<Finding> {
+    let Ok(master) = master(observed, set) else {
+        return Some(Finding::new(NO_MASTER, format!("{} has no master", set.name)));
+    };
+    let (in_sync, needed) = (observed.record(set)?.in_sync_replicas().len(), cluster.spec.brokers.min_in_sync);
+    if in_sync < needed as usize {
+        let message = format!("{} refuses sends: it has {in_sync} in sync, and minInSync is {needed}", set.name);
+        return Some(Finding::new("BelowMinInSync", message));
+    }
+    let message = format!("{} is alone: no slave has its latest messages or can take over", set.replica_name(master));
+    (in_sync == 1 && set.replicas > 1).then(|| Finding::new("MasterAlone", message))
+}
+
+fn choices(set: &Set, record: &Record) -> String {
+    let wait = match record.leadership() {
+        Leadership::VolumesLost(members) => {
+            format!(
+                "only {} had every message, on volumes that are gone, so waiting will not help",
+                pods(set, &members)
+            )
+        }
+        _ => format!("wait for {}, which may have messages that no other has", pods(set, &record.awaited_replicas())),
+    };
+    let Some(Risk { replica, keeps, .. }) = record.force_candidates().into_iter().next() else { return wait };
+    let pod = set.replica_name(replica);
+    let risk = if keeps == LogRank::default() {
+        "whose log is empty: every message of the set would be lost".to_owned()
+    } else {
+        format!(
+            "whose log ends at offset {} in epoch {}: every message that was acknowledged after that would be lost",
+            keeps.end, keeps.last_epoch
+        )
+    };
+    format!("{wait}. The annotation {}={pod} would force {pod}, {risk}", RequestKind::ForcePromote.annotation())
+}
+
+fn pods(set: &Set, replicas: &[ReplicaId]) -> String {
+    replicas.iter().map(|replica| set.replica_name(*replica)).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,17 @@
+# shellcheck shell=bash
+# Sourced by the scripts beside it. They run from the repository's root.
+cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
+
+export KUBELAB_DIR=${KUBELAB_DIR:-/tmp/kubelab}
+kubelab() { tests/kubelab/kubelab "$@"; }
+step() { printf '\n== %s\n' "$*"; }
+
+# install_chart IMAGE COMMAND_PREFIX...
+install_chart() {
+  local image=$1; shift
+  "$@" kubectl apply -f - >/dev/null <<<'{"apiVersion": "v1", "kind": "Namespace",
+    "metadata": {"name": "gantry-system", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}'
+  # The annotation restarts the operator, since a new build has the same tag as the last.
+  "$@" helm upgrade --install gantry charts/gantry --namespace gantry-system --hide-notes --wait --timeout 3m \
+    --set-string "image.repository=${image%:*},image.tag=${image##*:},podAnnotations.installed=$(date +%s)"
+}

@@ -1,0 +1,142 @@
+//! Specs that are refused, and specs that cannot be carried out.
+
+use serde_json::{Value, json};
+
+use crate::support::{Namespace, condition, resource, small, text};
+
+fn message<'a>(cluster: &'a Value, kind: &str) -> &'a str {
+    text(&condition(cluster, kind)["message"])
+}
+
+fn assert_refused(namespace: &Namespace, cluster: &Value, sentence: &str) {
+    let errors = namespace.try_apply(cluster).expect_err(&format!("{cluster} must be refused"));
+    assert!(errors.contains(sentence), "{cluster} was refused without {sentence:?}: {errors}");
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_bad_spec_is_refused_with_a_sentence_that_says_what_to_change() {
+    let namespace = Namespace::without_pods("refused");
+    for (name, sentence) in
+        [(&*"a".repeat(41), "shorten metadata.name"), ("1st", "start with a letter"), ("a.b", "no dots")]
+    {
+        assert_refused(&namespace, &resource(name, json!({})), sentence);
+    }
+    let specs = [
+        (json!({"image": ""}), "give an image name"),
+        (json!({"nameServers": {"replicas": 0}}), "choose 1 to 9 nameservers"),
+        (json!({"nameServers": {"config": {"listenPort": 1}}}), "remove listenPort: the operator sets"),
+        (json!({"nameServers": {"podAnnotations": {"rocketmq.gantry.dev/revision": "1"}}}), "remove annotations under"),
+        (json!({"brokers": {"sets": 65}}), "choose 1 to 64 replica sets"),
+        (json!({"brokers": {"replicas": -1}}), "choose 1 to 5 replicas"),
+        (json!({"brokers": {"minInSync": 3}}), "choose a minInSync from 1 to the number of replicas"),
+        (json!({"brokers": {"replica": 3}}), "unknown field \"spec.brokers.replica\""),
+        (json!({"brokers": {"storage": {"size": "10GB"}}}), "with its unit, such as 10Gi"),
+        (json!({"brokers": {"storage": {"size": "500m"}}}), "at least 256Mi"),
+        (json!({"brokers": {"config": {"brokerRole": "SLAVE"}}}), "remove brokerRole: the replicas of a set elect"),
+        (json!({"brokers": {"env": [{"name": "POD_NAME"}]}}), "remove POD_NAME"),
+        (json!({"brokers": {"podLabels": {"rocketmq.gantry.dev/role": "master"}}}), "remove labels under"),
+        (json!({"brokers": {"resources": {"limits": {"memory": "4GB"}}}}), "limits.memory in body should match"),
+    ];
+    for (spec, sentence) in specs {
+        assert_refused(&namespace, &resource("demo", spec), sentence);
+    }
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn an_edit_that_could_lose_messages_is_refused() {
+    let namespace = Namespace::without_pods("edited");
+    namespace.apply(&small(2, 2));
+    let with_storage = |storage| {
+        let mut cluster = small(2, 2);
+        cluster["spec"]["brokers"]["storage"] = storage;
+        cluster
+    };
+    assert_refused(&namespace, &small(1, 2), "sets cannot be lowered");
+    assert_refused(&namespace, &small(2, 1), "replicas cannot be lowered");
+    assert_refused(&namespace, &with_storage(json!({"size": "2Gi"})), "keep the present size");
+    assert_refused(&namespace, &with_storage(json!({"size": "1Gi", "storageClassName": "a"})), "keep storageClassName");
+    // Leaving a field out is an edit to its default.
+    assert_refused(&namespace, &resource("demo", json!({})), "sets cannot be lowered");
+
+    namespace.wait("statefulset/demo-broker-1", "to exist", |_| true);
+    namespace.apply(&with_storage(json!({"size": "1024Mi"})));
+    namespace.wait_reason("demo", "Reconciled", "Applied");
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn the_production_example_and_the_longest_name_without_a_spec_are_carried_out() {
+    let namespace = Namespace::without_pods("accepted");
+    let name = "a".repeat(40);
+    namespace.apply_example("production.yaml");
+    let mut bare = resource(&name, json!({}));
+    bare.as_object_mut().unwrap().remove("spec");
+    namespace.apply(&bare);
+    for (cluster, last_set) in [("orders", 1), (&name, 0)] {
+        namespace.wait(&format!("statefulset/{cluster}-broker-{last_set}"), "to exist", |_| true);
+        namespace.wait_reason(cluster, "Reconciled", "Applied");
+    }
+    let file = namespace.get("configmap/orders-broker-1")["data"]["orders-broker-1-2.conf"].take();
+    for line in ["fileReservedTime=168", "autoCreateTopicEnable=false", "flushDiskType=SYNC_FLUSH"] {
+        assert!(text(&file).lines().any(|written| written == line), "{line} is not in {file}");
+    }
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn clusters_that_cannot_be_carried_out_say_why_and_stall_no_other() {
+    let namespace = Namespace::without_pods("bad");
+    namespace.kubectl("create configmap taken-broker-0 --from-literal mine=yes");
+    let foreign = namespace.get("configmap/taken-broker-0");
+    let bad = [
+        ("unreadable", json!({"resources": {"limits": {"cpu": true}}}), "InvalidSpec", "the spec cannot be read"),
+        ("nested", json!({"config": {"a": {"b": 1}}}), "InvalidSpec", "spec.brokers.config.a must be a string"),
+        ("refused", json!({"podLabels": {"team": "a b"}}), "WriteFailed", "cannot create StatefulSet refused-broker-0"),
+        ("taken", json!({}), "NameTaken", "ConfigMap taken-broker-0 exists and belongs to someone else"),
+    ];
+    for (name, brokers, reason, sentence) in bad {
+        namespace.apply(&resource(name, json!({"brokers": brokers})));
+        let cluster = namespace.wait_reason(name, "Reconciled", reason);
+        assert!(message(&cluster, "Reconciled").contains(sentence), "{cluster:#}");
+    }
+    namespace.apply(&small(1, 1));
+    namespace.wait("statefulset/demo-broker-0", "to exist", |_| true);
+    assert_eq!(namespace.names("statefulsets"), ["demo-broker-0"]);
+    assert_eq!(namespace.get("configmap/taken-broker-0"), foreign);
+
+    namespace.kubectl("delete configmap taken-broker-0");
+    namespace.apply(&resource("unreadable", json!({})));
+    for name in ["unreadable", "taken"] {
+        namespace.wait(&format!("statefulset/{name}-broker-0"), "to exist", |_| true);
+    }
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_bad_config_value_is_explained_and_cured_by_an_edit_but_a_running_broker_waits_for_its_restart() {
+    let namespace = Namespace::new("config");
+    let with_flush = |value| {
+        let mut cluster = small(1, 1);
+        cluster["spec"]["brokers"]["config"] = json!({"flushDiskType": value});
+        cluster
+    };
+    namespace.apply(&with_flush("订单\nlistenPort=1"));
+    let cluster = namespace.wait("rmq/demo", "to explain the crash", |cluster| {
+        condition(cluster, "Ready")["message"].as_str().is_some_and(|message| message.contains("exited with code 1"))
+    });
+    for part in ["demo-broker-0-0", "flushDiskType", r"订单\nlistenPort=1"] {
+        assert!(message(&cluster, "Ready").contains(part), "{part} is not in {cluster:#}");
+    }
+
+    namespace.apply(&with_flush("SYNC_FLUSH"));
+    namespace.ready();
+    let pod = namespace.get("pod/demo-broker-0-0");
+    namespace.apply(&with_flush("ASYNC_FLUSH"));
+    let cluster = namespace.wait_reason("demo", "UpToDate", "RestartNeeded");
+    assert!(message(&cluster, "UpToDate").contains("spec: demo-broker-0-0."), "{cluster:#}");
+    assert_eq!(namespace.get("pod/demo-broker-0-0")["metadata"], pod["metadata"]);
+    namespace.restart("demo-broker-0-0");
+    namespace.wait_reason("demo", "UpToDate", "Current");
+}
