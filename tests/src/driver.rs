@@ -52,6 +52,8 @@ impl Sdk {
         let classpath = std::fs::read_to_string(drivers_dir().join(format!("{}.classpath", self.name())));
         let mut command = Process::command("java");
         command.args(["-cp", classpath.expect("this is a Java client").trim_end()]);
+        // With the servers' jars on the class path, 5.x would otherwise log as one of them.
+        command.arg("-Drmq.logback.configurationFile=rmq.client.logback.xml");
         command.args(["user.home", "java.io.tmpdir"].map(|name| format!("-D{name}={}", home.display())));
         command
     }

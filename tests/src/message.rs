@@ -103,6 +103,8 @@ pub enum Style {
     Broadcast,
     /// Java's lite pull consumer, or the `Poll` of Go's pull consumer.
     Lite,
+    /// A push consumer that fails each message the first time.
+    Failing,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -45,7 +45,13 @@ func (c *receiver) subscribe(r *request) (err error) {
 	if err != nil {
 		return err
 	}
+	var failedOnce sync.Map
 	listener := func(_ context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
+		if r.Style == "failing" {
+			if _, again := failedOnce.LoadOrStore(messages[0].MsgId, true); !again {
+				return consumer.ConsumeRetryLater, nil
+			}
+		}
 		c.keep(messages)
 		return consumer.ConsumeSuccess, nil
 	}

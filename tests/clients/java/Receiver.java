@@ -5,7 +5,9 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
 import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.LinkedBlockingQueue;
 import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
@@ -25,6 +27,7 @@ import org.apache.rocketmq.common.message.MessageQueue;
 class Receiver {
     private final String nameserver;
     private final BlockingQueue<Object> inbox = new LinkedBlockingQueue<>();
+    private final Set<String> failedOnce = ConcurrentHashMap.newKeySet();
     private DefaultMQPushConsumer push;
     private DefaultLitePullConsumer lite;
     private org.apache.rocketmq.client.consumer.DefaultMQPullConsumer puller;
@@ -64,6 +67,9 @@ class Receiver {
             });
         } else {
             consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
+                if (style.equals("failing") && failedOnce.add(messages.get(0).getMsgId())) {
+                    return ConsumeConcurrentlyStatus.RECONSUME_LATER;
+                }
                 inbox.addAll(describe(messages));
                 return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
             });

@@ -17,6 +17,7 @@ import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
+import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.SendCallback;
 import org.apache.rocketmq.client.producer.SendResult;
@@ -46,6 +47,11 @@ class Traffic {
 
     Object start(JSONObject request) throws Exception {
         String plain = request.getString("topic"), ordered = request.getString("ordered_topic");
+        DefaultMQProducer producer = new DefaultMQProducer("traffic");
+        producer.setNamesrvAddr(nameserver);
+        producer.start();
+        MessageQueue probed = firstQueue(producer, plain);
+
         DefaultMQPushConsumer concurrent = consumer(plain), orderly = consumer(ordered);
         concurrent.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
             delivered(false, messages);
@@ -58,16 +64,22 @@ class Traffic {
         concurrent.start();
         orderly.start();
 
-        DefaultMQProducer producer = new DefaultMQProducer("traffic");
-        producer.setNamesrvAddr(nameserver);
-        producer.start();
         long fifth = (long) (5e6 / request.getDoubleValue("rate"));
         every(fifth / 3, "sync", SYNC_THREADS, plain, send -> send.onSuccess(producer.send(send.message)));
         every(fifth, "async", ASYNC_WINDOW, plain, send -> producer.send(send.message, send));
         every(fifth, "ordered", 1, ordered, send -> send.onSuccess(
             producer.send(send.message, (queues, message, key) -> queues.get((int) (send.number % queues.size())), 0)));
-        probe(producer.fetchPublishMessageQueues(plain).get(0));
+        probe(probed);
         return true;
+    }
+
+    /** On a busy machine, loading the classes for its first request can take a JVM longer than the request may. */
+    private static MessageQueue firstQueue(DefaultMQProducer producer, String topic) throws Exception {
+        try {
+            return producer.fetchPublishMessageQueues(topic).get(0);
+        } catch (MQClientException | IllegalStateException cold) {
+            return producer.fetchPublishMessageQueues(topic).get(0);
+        }
     }
 
     private DefaultMQPushConsumer consumer(String topic) throws Exception {

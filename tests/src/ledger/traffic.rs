@@ -63,6 +63,7 @@ impl Traffic {
             self.audited.extend(stored.last().map(|(last, _)| (lane, last + 1)));
         }
         let log = self.driver.log();
+        assert!(self.sdk == Sdk::Go || !log.is_empty(), "the Java client logs somewhere else");
         self.ledger.read_client_text(log.get(self.log_read..).unwrap_or(&log));
         self.log_read = log.len();
     }
