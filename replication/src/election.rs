@@ -1,4 +1,4 @@
-//! One run's view of the record, and the swaps that it makes (rules 1, 3, 5 and 8).
+//! One run's view of the record, and the swaps that it makes (rules 1, 3, 5, 8 and 12).
 
 use std::time::{Duration, Instant};
 
@@ -7,7 +7,7 @@ use gantry_protocol::LogOffset;
 use crate::local::Local;
 use crate::safeguard::Safeguard;
 use crate::settings::SWAP_RESEND_INTERVAL;
-use crate::{Action, Announcement, Identity, Leadership, Record};
+use crate::{Action, Announcement, ForcedPromotion, Identity, Leadership, Order, Record};
 
 /// A swap that stays open this long means that the API is out of reach.
 const API_PATIENCE: Duration = Duration::from_secs(3);
@@ -81,11 +81,15 @@ impl Election {
         !self.is_swapping() && local.log_is_settled() && !self.is_superseded(local)
     }
 
-    /// Announces a new run or volume. While logs are being compared, it also corrects what it said of its log.
-    pub fn announce(&mut self, local: &Local) {
-        let (identity, log) = (local.identity(), local.log.rank());
+    /// Announces a new run or volume, and the end of a seed.
+    ///
+    /// It also corrects what it said of its log while logs are being compared: by rule 8, or, if this run has
+    /// `lost_its_master` and may not claim, by a person who thinks of forcing it.
+    pub fn announce(&mut self, local: &Local, lost_its_master: bool) {
+        let (identity, log, seeding) = (local.identity(), local.log.rank(), local.log.seeding);
+        let log_matters = !self.record.has_surviving_member() || (lost_its_master && !self.is_member(identity));
         let current = self.record.announcement(identity.replica).is_some_and(|latest| {
-            latest.identity == identity && (latest.log == log || self.record.has_surviving_member())
+            latest.identity == identity && latest.seeding == seeding && (latest.log == log || !log_matters)
         });
         if current || !self.can_swap(local) {
             return;
@@ -93,8 +97,11 @@ impl Election {
         let (address, node) = (local.settings.address.clone(), local.settings.node.clone());
         let mut asked = self.record.successor();
         asked.runs.retain(|run| run.identity.replica != identity.replica);
-        asked.runs.push(Announcement { identity, address, node, log, seeding: local.log.seeding });
+        asked.runs.push(Announcement { identity, address, node, log, seeding });
         asked.runs.sort_by_key(|run| run.identity);
+        if !self.record.is_latest(identity) {
+            asked.drop_lapsed_order();
+        }
         self.open(local, asked);
     }
 
@@ -105,16 +112,35 @@ impl Election {
         !local.log.seeding && is_best(self.record.leadership())
     }
 
+    /// Whether a person has ordered this run to claim (rule 12).
+    pub fn is_forced(&self, local: &Local) -> bool {
+        !local.log.seeding && self.record.order == Some(Order::Force(local.identity()))
+    }
+
     /// Asks for the next epoch, with these members.
     pub fn claim(&mut self, local: &Local, in_sync: Vec<Identity>) {
-        let (epoch, master) = (local.highest_epoch() + 1, Some(local.settings.replica));
-        self.open(local, Record { epoch, master, in_sync, ..self.record.successor() });
+        let (epoch, replica) = (local.highest_epoch() + 1, local.settings.replica);
+        let mut asked = Record { epoch, master: Some(replica), in_sync, order: None, ..self.record.successor() };
+        if self.is_forced(local) {
+            let passed_over = self.record.passed_over_by(replica);
+            asked.forced = Some(ForcedPromotion { replica, epoch, kept: local.log.rank(), passed_over });
+        }
+        self.open(local, asked);
+    }
+
+    /// Rule 12: whoever knows that the master is alive takes back an order to force.
+    pub fn withdraw_force(&mut self, local: &Local) {
+        if matches!(self.record.order, Some(Order::Force(_))) && self.can_swap(local) {
+            self.open(local, Record { order: None, ..self.record.successor() });
+        }
     }
 
     /// Asks for other members in the same epoch.
     pub fn change_members(&mut self, local: &Local, mut in_sync: Vec<Identity>) {
         in_sync.sort();
-        self.open(local, Record { in_sync, ..self.record.successor() });
+        let mut asked = Record { in_sync, ..self.record.successor() };
+        asked.drop_lapsed_order();
+        self.open(local, asked);
     }
 
     fn open(&mut self, local: &Local, asked: Record) {

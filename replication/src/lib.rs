@@ -4,7 +4,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `record` | The election record, and how it sits in a Lease |
+//! | `record` | The election record, how it sits in a Lease, and the operator's orders in it |
 //! | `machine`, `action`, `status` | Inputs, outputs and reports |
 //! | `election` | One run's view of the record, and its swaps |
 //! | `master`, `members`, `feed` | Leading: the epoch, the commit point and members, one slave's link |

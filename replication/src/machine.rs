@@ -173,8 +173,8 @@ impl Machine {
 
     /// Prepares a clean stop: a master hands over, and a member asks to be removed. See [`Self::may_exit`].
     pub fn handle_stop(&mut self, now: Instant) {
+        self.local.now = now;
         self.local.stopping = true;
-        self.hand_over(now, None);
     }
 
     /// The next thing to do, if any.
@@ -199,7 +199,8 @@ impl Machine {
             self.close_feed(index, CloseReason::Silent);
         }
         if let Some(election) = &mut self.election {
-            election.announce(&self.local);
+            let lost_its_master = matches!(&self.role, Role::Slave(slave) if slave.has_lost_master(&mut self.local));
+            election.announce(&self.local, lost_its_master);
         }
         match &mut self.role {
             Role::Master(master) => master.advance(&mut self.local, self.election.as_mut(), &mut self.feeds),

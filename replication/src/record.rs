@@ -121,7 +121,7 @@ pub enum Leadership {
     OpenToBest(Vec<ReplicaId>),
     /// The record is blank, and these replicas have not started yet (rule 10).
     AwaitingReplicas(Vec<ReplicaId>),
-    /// These were the members, and none has its volume any more. Only a person can choose a master (rule 8).
+    /// These were the members, and none has a whole copy any more. Only a person can choose a master (rule 8).
     VolumesLost(Vec<ReplicaId>),
 }
 
@@ -196,6 +196,11 @@ impl Record {
         !self.wants(replica) && self.member(replica).is_none()
     }
 
+    /// Whether a replica other than this one is named as holding everything that is committed.
+    pub fn has_member_besides(&self, replica: ReplicaId) -> bool {
+        self.in_sync.iter().any(|member| member.replica != replica)
+    }
+
     /// Whether nobody has claimed under this UID yet.
     pub fn is_blank(&self) -> bool {
         self.master.is_none()
@@ -250,6 +255,11 @@ impl Record {
             self.announcement(member.replica).is_some_and(|run| run.identity.volume == member.volume)
         };
         if !self.is_blank() && !self.in_sync.iter().any(kept_volume) && Safeguard::RecoveryNeedsNamedVolume.is_on() {
+            return Leadership::VolumesLost(candidates);
+        }
+        // An unfinished seed is no copy, but it proves that the set had data, so an empty log must not win either.
+        let runs = || candidates.iter().filter_map(|replica| self.announcement(*replica));
+        if runs().any(|run| run.seeding) && runs().all(|run| run.log == LogRank::default()) {
             return Leadership::VolumesLost(candidates);
         }
         let rank =

@@ -1,4 +1,4 @@
-//! A replica that does not lead: whom it follows, and when it claims (rules 5, 7, 8 and 9).
+//! A replica that does not lead: whom it follows, and when it claims (rules 5, 7, 8, 9 and 12).
 
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,8 @@ const FIRST_REDIAL_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_REDIAL_PAUSE: Duration = Duration::from_millis(500);
 /// A refusal lasts until a person acts, so there is no hurry.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(5);
+/// By now a member would have taken over, if there were one.
+const ELECTION_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(crate) struct Slave {
     target: Option<Target>,
@@ -58,6 +60,10 @@ impl Slave {
 
     pub fn has_live_master(&self, now: Instant) -> bool {
         self.target.is_some() && !self.master_is_gone && now < self.led_at + MASTER_PATIENCE
+    }
+
+    pub fn has_lost_master(&self, local: &mut Local) -> bool {
+        local.is_due(self.led_at + ELECTION_PATIENCE)
     }
 
     pub fn owns(&self, link: LinkId) -> bool {
@@ -135,6 +141,8 @@ impl Slave {
             self.follow_record(local, election);
             if let Some(in_sync) = self.members_to_claim_with(local, election) {
                 election.claim(local, in_sync);
+            } else if self.has_live_master(local.now) && self.upstream.as_ref().is_some_and(Upstream::is_streaming) {
+                election.withdraw_force(local);
             }
             // Rule 3: a claimant takes nothing from an epoch below the one it asked for.
             if election.is_claiming() && Safeguard::ClaimantStopsFollowing.is_on() {
@@ -174,14 +182,18 @@ impl Slave {
             return None;
         }
         if !election.is_member(me) {
-            return election.may_recover(local).then(|| vec![me]);
+            let is_forced = election.is_forced(local) && self.finds_office_vacant(local);
+            return (is_forced || election.may_recover(local)).then(|| vec![me]);
         }
         if self.asked_to_take_over_at.is_some_and(|asked_at| local.now < asked_at + HANDOVER_PATIENCE) {
             return Some(record.in_sync.clone());
         }
-        // Without a target the master has restarted, or is this run, which stopped on hearing of a higher epoch.
-        let is_vacant = self.target.is_none() || self.master_is_gone || local.is_due(self.led_at + MASTER_PATIENCE);
         let stays = |member: &Identity| *member == me || Some(member.replica) != record.master;
-        is_vacant.then(|| record.in_sync.iter().copied().filter(stays).collect())
+        self.finds_office_vacant(local).then(|| record.in_sync.iter().copied().filter(stays).collect())
+    }
+
+    /// Without a target the master has restarted, or is this run, which stopped on hearing of a higher epoch.
+    fn finds_office_vacant(&self, local: &mut Local) -> bool {
+        self.target.is_none() || self.master_is_gone || local.is_due(self.led_at + MASTER_PATIENCE)
     }
 }

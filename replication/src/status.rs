@@ -61,7 +61,7 @@ impl fmt::Display for Wait {
                 write!(formatter, "an election needs every replica, and these have not started: {}", list(ids))
             }
             Self::NoMaster(Leadership::VolumesLost(ids)) => {
-                write!(formatter, "every replica that was in sync has lost its volume: {}", list(ids))
+                write!(formatter, "every replica that was in sync has lost its copy: {}", list(ids))
             }
             Self::NoMaster(Leadership::OpenToMembers(ids) | Leadership::OpenToBest(ids)) => {
                 write!(formatter, "there is no master; these replicas may become it: {}", list(ids))
@@ -87,14 +87,17 @@ pub struct SlaveReport {
 impl Machine {
     pub fn progress(&self) -> Progress {
         let committed = self.local.committed;
-        let Role::Master(master) = &self.role else { return Progress { committed, ..Progress::default() } };
+        let enough_replicas = self.record().is_none_or(Record::has_enough_members);
+        let Role::Master(master) = &self.role else {
+            return Progress { committed, enough_replicas, ..Progress::default() };
+        };
         Progress {
             epoch: master.is_established(&self.local).then_some(master.epoch),
             committed,
             replicated: master.replicated(&self.local),
             slave_available: self.feeds.iter().filter_map(Feed::stream).any(|stream| self.is_near(stream)),
             holding: master.is_handing_over(),
-            enough_replicas: true,
+            enough_replicas,
         }
     }
 
@@ -182,7 +185,8 @@ impl Machine {
         local.stopping
             && match (&self.role, &self.election) {
                 (Role::Master(master), election) => {
-                    let is_busy = master.is_handing_over() || election.as_ref().is_some_and(|it| it.is_swapping());
+                    let is_busy =
+                        election.as_ref().is_some_and(|it| it.is_swapping() || master.may_find_heir(it, &self.feeds));
                     !is_busy
                         && local.committed >= local.log.end
                         && self.feeds.iter().filter_map(Feed::stream).all(has_all)

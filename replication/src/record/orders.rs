@@ -13,7 +13,8 @@ use super::{Identity, Leadership, LogRank, Record, ReplicaId};
 pub enum Order {
     /// The master is to hand over to this member (rule 9). The order lapses if the member leaves `inSync`.
     HandOver(ReplicaId),
-    /// This run is to claim although it is no member (rule 12). The order lapses if it restarts or finds a master.
+    /// This run is to claim although it is no member (rule 12). The order lapses if a master turns out to be alive,
+    /// or any replica restarts.
     Force(Identity),
 }
 
@@ -63,6 +64,11 @@ impl Record {
     /// The record to swap in for another `minInSync`, or `None` if it has that already.
     pub fn with_min_in_sync(&self, min_in_sync: u32) -> Option<Self> {
         (min_in_sync != self.min_in_sync).then(|| Self { min_in_sync, ..self.successor() })
+    }
+
+    /// Whether `inSync` is as large as `minInSync` demands.
+    pub fn has_enough_members(&self) -> bool {
+        self.in_sync.len() >= self.min_in_sync as usize
     }
 
     /// The members that [`Self::with_handover`] accepts.
@@ -124,12 +130,9 @@ impl Record {
         self.recovery_candidates().into_iter().filter(|replica| *replica != forced).collect()
     }
 
-    /// Drops an order that can no longer be carried out, so that it does not strike later, unexpected.
+    /// Follows a change of runs or members. An order must not strike later, in a situation that nobody has judged.
     pub(crate) fn drop_lapsed_order(&mut self) {
-        self.order = self.order.filter(|order| match *order {
-            Order::HandOver(to) => self.check_heir(to).is_ok(),
-            Order::Force(run) => self.is_latest(run) && self.risk_of_forcing(run.replica).is_ok(),
-        });
+        self.order = self.order.filter(|order| matches!(*order, Order::HandOver(to) if self.check_heir(to).is_ok()));
     }
 
     fn with_order(&self, order: Option<Order>) -> Option<Self> {

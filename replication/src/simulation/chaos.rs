@@ -23,6 +23,16 @@ fn run_seed(
     modes: impl Fn(&mut fastrand::Rng) -> Vec<Mode>,
     sabotage: Option<Sabotage>,
 ) -> (World, Result<(), String>) {
+    // Two Leases order their masters differently, so a force and a deleted Lease are not mixed.
+    run_seed_with(seed, modes, sabotage, |world, _| world.delete_lease())
+}
+
+fn run_seed_with(
+    seed: u64,
+    modes: impl Fn(&mut fastrand::Rng) -> Vec<Mode>,
+    sabotage: Option<Sabotage>,
+    extra_fault: Fault,
+) -> (World, Result<(), String>) {
     let mut random = fastrand::Rng::with_seed(!seed);
     let mut world = World::new(Setup {
         seed,
@@ -33,7 +43,7 @@ fn run_seed(
         sabotage,
     });
     world.api.unreliability = [0, 5, 20][random.usize(0..3)];
-    let mut faults: Vec<_> = FAULTS.iter().filter(|_| random.bool()).collect();
+    let mut faults: Vec<_> = FAULTS.iter().chain([&extra_fault]).filter(|_| random.bool()).collect();
     faults.push(&FAULTS[0]);
 
     for _ in 0..ROUNDS {
@@ -50,11 +60,14 @@ fn run_seed(
             world.write(writer);
         }
     }
+    world.set_min_in_sync(1);
     let outcome = world.settle();
     (world, outcome)
 }
 
-const FAULTS: [fn(&mut World, usize); 16] = [
+type Fault = fn(&mut World, usize);
+
+const FAULTS: [Fault; 17] = [
     cut_power_if_covered,
     World::crash,
     World::restart,
@@ -72,7 +85,8 @@ const FAULTS: [fn(&mut World, usize); 16] = [
     },
     |world, host| world.hosts[host].disk.full = true,
     |world, host| world.step(host, |machine, now| _ = machine.hand_over(now, None)),
-    |world, _| world.delete_lease(),
+    |world, host| _ = world.order_handover(host),
+    |world, host| world.set_min_in_sync(host + 1),
     |world, host| {
         if world.is_elected() {
             world.api.wanted = host + 1;
@@ -135,6 +149,29 @@ fn elected_sets_keep_the_promise_through_random_faults() {
     println!("{epochs} epochs, {commits} commits");
     let count = batch.count();
     assert!(count == 1 || (epochs > 3 * count && commits > 30 * count), "the faults left too little to check");
+}
+
+/// The force is reckless: it comes whenever the record allows it, even while the master is only out of reach.
+#[test]
+fn after_a_forced_promotion_the_set_converges_and_keeps_the_promise_again() {
+    let force: Fault = |world, host| {
+        let others = (0..world.hosts.len()).filter(|other| *other != host);
+        others.for_each(|other| world.partition(host, other));
+        for _ in 0..4 {
+            world.run(400 * MILLI);
+            world.master().and_then(|master| world.write(master));
+        }
+        _ = world.force(host);
+    };
+    let (batch, mut costly) = (seeds(200), 0);
+    for seed in batch.clone() {
+        let (world, outcome) = run_seed_with(seed, elected, None, force);
+        assert_eq!(outcome, Ok(()), "replay with GANTRY_SIM_SEED={seed}");
+        costly += usize::from(world.checker.forfeited > 0);
+    }
+    println!("{costly} seeds lost entries to a force");
+    let count = batch.count();
+    assert!(count == 1 || costly > count / 20, "too few forces lost anything");
 }
 
 #[test]

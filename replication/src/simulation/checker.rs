@@ -3,6 +3,8 @@
 //! - **I1**: a committed entry is in every later master's log, at its position.
 //! - **I2**: no two replicas commit different entries at one position.
 //! - **I3**: once faults stop, the set recovers. `World::settle` checks that one.
+//!
+//! A forced promotion begins a new history with the promoted log, and the promise holds again from there.
 
 use gantry_protocol::Epoch;
 
@@ -19,6 +21,10 @@ pub struct Checker {
     pub masters: Vec<(Term, Vec<Entry>)>,
     /// The first thing that went wrong.
     pub violation: Option<String>,
+    /// The latest forced claim. What masters below it do no longer counts.
+    pub forced: Term,
+    /// How many committed entries forced promotions have cost.
+    pub forfeited: usize,
 }
 
 impl Checker {
@@ -46,6 +52,14 @@ impl Checker {
     }
 
     pub fn began_epoch(&mut self, host: usize, term: Term, log: &[Entry]) {
+        if term < self.forced {
+            return;
+        }
+        if self.forced > Term::default() && self.masters.iter().all(|(earlier, _)| *earlier < self.forced) {
+            let kept = self.history.iter().zip(log).take_while(|((committed, _), entry)| committed == *entry).count();
+            self.forfeited += self.history.len() - kept;
+            self.history = log.iter().map(|entry| (*entry, term)).collect();
+        }
         let mut earlier = self.history.iter().enumerate().filter(|(_, (_, committed_in))| *committed_in <= term);
         if let Some((index, (entry, _))) = earlier.find(|(index, (entry, _))| log.get(*index) != Some(entry)) {
             self.fail(format!("I1: replica {host} leads {term:?} without the committed {entry:?} at {index}"));

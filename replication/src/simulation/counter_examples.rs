@@ -32,7 +32,7 @@ impl World {
     }
 
     /// Leaves `host` paused and outside `inSync`.
-    fn drop_member(&mut self, host: usize) {
+    pub(super) fn drop_member(&mut self, host: usize) {
         self.block(&[Block::Process(host)]);
         self.run(1200 * MILLI);
         self.expect(|world| !world.members().contains(&host));
@@ -205,21 +205,26 @@ fn a_new_master_shows_nothing_that_another_member_lacks() {
 
 #[test]
 fn an_inherited_entry_is_not_committed_before_every_member_has_the_epoch_entry() {
-    let commits_early = |sabotage| {
-        let mut world = World::led_by_first(Setup { sabotage, ..Setup::elected(3) });
-        world.block(&[Block::Route(B, A), Block::Swaps(C)]);
-        let committed = world.checker.history.len();
+    needs(Sabotage::Off(Safeguard::CommitNeedsEpochEntry), "I1", 3, |world| {
+        // C's claim is late. Meanwhile A carries on, and x reaches B.
+        world.block(&[Block::Swaps(A), Block::Swaps(C)]);
+        world.order_handover(C).unwrap();
+        world.run(100 * MILLI);
+        world.partition(A, C);
+        world.partition(B, C);
         world.write(A);
         world.run(50 * MILLI);
-        world.hosts[C].disk.full = true;
-        world.crash(A);
-        world.heal(A, B);
-        world.run(900 * MILLI);
-        assert_eq!(world.members(), [B, C]);
-        world.checker.history.len() > committed
-    };
-    assert!(!commits_early(None));
-    assert!(commits_early(Some(Sabotage::Off(Safeguard::CommitNeedsEpochEntry))));
+        // C begins epoch 2 without x, and is deposed by B, whose epoch entry A cannot store.
+        world.lift(&[Block::Swaps(C)]);
+        world.run(100 * MILLI);
+        world.block(&[Block::Swaps(C)]);
+        world.hosts[A].disk.full = true;
+        world.run(1800 * MILLI);
+        assert_eq!((world.members(), world.checker.masters.len()), (vec![A, B], 3));
+        // A has every committed entry, but its log ranks below C's.
+        world.wipe(B);
+        world.delete_lease();
+    });
 }
 
 #[test]

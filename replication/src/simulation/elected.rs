@@ -132,6 +132,31 @@ fn a_replica_that_stops_cleanly_leaves_no_gap_in_writes() {
 }
 
 #[test]
+fn a_stopping_master_whose_first_heir_fails_hands_over_to_the_next() {
+    let mut world = set_of(3);
+    world.block(&[Block::Swaps(B), Block::Swaps(C)]);
+    world.step(A, Machine::handle_stop);
+    world.run(100 * MILLI);
+    let asked = |host| world.position(host) == Some(Position::Waiting(Wait::Claim));
+    let next = if asked(B) { C } else { B };
+    assert!(!asked(next));
+    world.lift(&[Block::Swaps(next)]);
+    assert!(world.run_until(2 * SECOND, |world| world.machine(A).unwrap().may_exit()));
+    assert_eq!(world.master(), Some(next));
+}
+
+#[test]
+fn a_stopping_master_waits_for_a_slave_that_is_about_to_be_in_sync() {
+    let mut world = set_of(2);
+    world.hosts[B].disk.full = true;
+    assert!(world.acknowledges(A, 2 * SECOND));
+    world.step(A, Machine::handle_stop);
+    world.hosts[B].disk.full = false;
+    assert!(world.run_until(2 * SECOND, |world| world.machine(A).unwrap().may_exit()));
+    assert_eq!(world.master(), Some(B));
+}
+
+#[test]
 fn a_whole_set_that_stops_at_once_does_not_wait_for_itself() {
     let mut world = set_of(3);
     [A, B, C].into_iter().for_each(|host| world.step(host, Machine::handle_stop));

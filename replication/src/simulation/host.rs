@@ -204,9 +204,11 @@ impl World {
                 Entry::Epoch(epoch, ..) => Some(*epoch),
                 _ => None,
             });
-            let term = epoch.filter(|_| disk.leading).map(|epoch| (generation, epoch));
-            for index in disk.committed..to {
-                self.checker.committed(host, term, index, disk.entries[index]);
+            let term = (generation, epoch.unwrap_or_default());
+            if term >= self.checker.forced {
+                for index in disk.committed..to {
+                    self.checker.committed(host, disk.leading.then_some(term), index, disk.entries[index]);
+                }
             }
         }
         self.hosts[host].disk.commit(to);
@@ -225,6 +227,7 @@ impl World {
             }
             // It is left unsynced, as after a failed sync, so that a crash can come between the append and the sync.
             DiskTask::BeginEpoch(epoch, run) => {
+                assert!(disk.seed_end.is_none(), "replica {host} leads with an unfinished seed");
                 if let Some(generation) = self.api.generation_of_run.get(&run) {
                     self.checker.began_epoch(host, (*generation, epoch), &disk.entries);
                 }

@@ -9,7 +9,7 @@ use super::Sabotage;
 use super::disk::Disk;
 use super::host::Input;
 use super::world::{Block, Event, MILLI, SECOND, World};
-use crate::{Identity, Machine, Record, ReplicaId};
+use crate::{Identity, Machine, OrderError, Record, ReplicaId};
 
 pub struct Api {
     /// `None` while the Lease is deleted.
@@ -89,6 +89,9 @@ impl World {
         if !record.is_blank() {
             self.api.member_sets = vec![record.in_sync.clone()];
         }
+        if let Some(forced) = &record.forced {
+            self.checker.forced = (generation_of(&record.lease_uid), forced.epoch);
+        }
         self.api.earlier.extend(self.api.record.replace(record.clone()));
         self.turning_points += 1;
         (0..self.hosts.len()).for_each(|host| self.show_record(host, record.clone()));
@@ -124,6 +127,27 @@ impl World {
             self.api.record =
                 Some(backup.map_or(deleted.clone(), |old| Record { seq: deleted.seq + 1, ..old.clone() }));
         }
+    }
+
+    /// The operator swaps in what `change` makes of the record.
+    fn order(&mut self, change: impl FnOnce(&Record) -> Result<Option<Record>, OrderError>) -> Result<(), OrderError> {
+        if let Some(record) = self.api.record.as_ref().map_or(Ok(None), change)? {
+            self.note(format_args!("order {:?} with minInSync {}", record.order, record.min_in_sync));
+            self.store_record(record);
+        }
+        Ok(())
+    }
+
+    pub fn order_handover(&mut self, to: usize) -> Result<(), OrderError> {
+        self.order(|record| record.with_handover(ReplicaId(to as u32)))
+    }
+
+    pub fn force(&mut self, host: usize) -> Result<(), OrderError> {
+        self.order(|record| record.with_forced_promotion(ReplicaId(host as u32)))
+    }
+
+    pub fn set_min_in_sync(&mut self, count: usize) {
+        self.order(|record| Ok(record.with_min_in_sync(count as u32))).unwrap();
     }
 
     /// One round of the operator: rules 10 and 11.

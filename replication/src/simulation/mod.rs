@@ -12,6 +12,7 @@ mod fixed_roles;
 mod host;
 mod lease;
 mod network;
+mod orders;
 mod world;
 
 use crate::safeguard::{SWITCHED_OFF, Safeguard};
