@@ -48,7 +48,14 @@ pub enum Fault {
 use Fault::*;
 
 impl Fault {
+    /// The slave's come first: for 30 s after a failover, clients still use the address of what is then a slave.
     pub const FIGURES: [Self; 13] = [
+        KillSlave,
+        DeleteSlave,
+        PowerSlave,
+        NoOperator,
+        NoApi,
+        NoNameservers,
         Switchover,
         DeleteMaster,
         DrainMaster,
@@ -56,12 +63,6 @@ impl Fault {
         PowerMaster,
         FreezeMaster,
         CutMaster,
-        KillSlave,
-        DeleteSlave,
-        PowerSlave,
-        NoOperator,
-        NoApi,
-        NoNameservers,
     ];
     pub const RARE: [Self; 5] = [FreezeSlave, CutSlave, CutApart, WipeMaster, DeleteLease];
 
@@ -73,9 +74,14 @@ impl Fault {
         matches!(self, Switchover | DeleteMaster | DrainMaster)
     }
 
+    /// Whether the master goes without closing its connections.
+    pub fn silences_master(self) -> bool {
+        matches!(self, PowerMaster | FreezeMaster | CutMaster)
+    }
+
     /// Whether a round in which the master stayed has not shown what it should.
     pub fn needs_new_master(self) -> bool {
-        self.is_planned() || matches!(self, KillMaster | PowerMaster | FreezeMaster | CutMaster | WipeMaster)
+        self.is_planned() || self.silences_master() || matches!(self, KillMaster | WipeMaster)
     }
 
     /// The fault stays at least this long, also when the clients notice nothing.

@@ -8,7 +8,7 @@ use gantry_replication::{RECORD_ANNOTATION, Record, ReplicaId};
 use gantry_tests::{Admin, repository};
 use serde_json::{Value, json};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
     pub replicas: u32,
     pub sync_flush: bool,

@@ -4,19 +4,19 @@
 
 mod fault;
 mod lab;
+mod plan;
 mod replicas;
 mod report;
 mod session;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
 
-use clap::{Parser, ValueEnum};
+use clap::Parser;
 use gantry_tests::Sdk;
 
 use crate::fault::Fault;
-use crate::lab::{Lab, Shape};
+use crate::lab::Lab;
 use crate::report::Report;
 use crate::session::Session;
 
@@ -45,7 +45,8 @@ struct Arguments {
     /// Use this cluster of one replica set, instead of making one
     #[arg(long, value_name = "NAMESPACE/NAME", conflicts_with_all = ["replicas", "sync_flush"])]
     cluster: Option<String>,
-    #[arg(long, value_delimiter = ',', default_value = "java4,java5,go", value_parser = sdk_named)]
+    /// Any of java4, java5 and go [default: all, but Go only once where the master goes silent]
+    #[arg(long, value_delimiter = ',', value_parser = sdk_named)]
     clients: Vec<Sdk>,
     /// Sends a second, shared among the clients
     #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(15..))]
@@ -65,61 +66,29 @@ fn sdk_named(name: &str) -> Result<Sdk, &'static str> {
     Sdk::ALL.into_iter().find(|sdk| sdk.name() == name).ok_or("expected java4, java5 or go")
 }
 
-type Faults = Box<dyn Iterator<Item = Fault>>;
-
-impl Arguments {
-    /// The clusters to make, one after another, and what to do to each.
-    fn plan(&self) -> Vec<(Shape, Faults)> {
-        let list = |faults: Vec<Fault>| Box::new(faults.into_iter()) as Faults;
-        if self.proof {
-            return vec![
-                (Shape { replicas: 2, sync_flush: false }, list(Fault::RARE.into())),
-                (Shape { replicas: 2, sync_flush: true }, list(vec![Fault::PowerAll])),
-                (Shape { replicas: 3, sync_flush: false }, list([&Fault::FIGURES[..], &Fault::RARE].concat())),
-            ];
-        }
-        let shape = Shape { replicas: self.replicas, sync_flush: self.sync_flush };
-        let mut faults = self.faults.clone();
-        let Some(minutes) = self.soak else {
-            if faults.is_empty() {
-                faults.extend(Fault::FIGURES);
-            }
-            return vec![(shape, list(faults.iter().flat_map(|&fault| vec![fault; self.rounds]).collect()))];
-        };
-        if faults.is_empty() {
-            // Without SYNC_FLUSH, the power failing everywhere may cost the log's tail, as documented.
-            faults
-                .extend(Fault::value_variants().iter().filter(|&&fault| shape.sync_flush || fault != Fault::PowerAll));
-        }
-        let seed = self.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
-        println!("Soaking for {minutes} minutes with --seed {seed}");
-        let (mut random, mut began) = (fastrand::Rng::with_seed(seed), None);
-        let next = move || {
-            let going = began.get_or_insert_with(Instant::now).elapsed() < Duration::from_secs(60 * minutes);
-            random.choice(faults.iter().copied()).filter(|_| going)
-        };
-        vec![(shape, Box::new(std::iter::from_fn(next)))]
-    }
-}
-
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let mut report = Report::new(&arguments.out);
-    for (shape, faults) in arguments.plan() {
-        let lab = arguments.cluster.as_deref().map_or_else(|| Lab::create(shape), Lab::existing);
-        let mut session = Session::start(lab, &arguments).await;
-        for fault in faults {
-            let round = session.round(fault).await;
-            let sound = round.violations.is_empty();
-            report.add(round);
+    for legs in plan::plan(&arguments).chunk_by(|one, next| one.shape == next.shape) {
+        let lab = arguments.cluster.as_deref().map_or_else(|| Lab::create(legs[0].shape), Lab::existing);
+        for leg in legs {
+            let mut session = Session::start(&lab, leg, &arguments).await;
+            for fault in leg.faults() {
+                report.add(session.round(fault).await);
+                if !report.is_sound() {
+                    break;
+                }
+            }
+            report.close(session.finish().await);
             // What follows a broken promise proves nothing, and would bury the evidence.
-            if !sound {
-                break;
+            if !report.is_sound() {
+                print!("{}", report.summary());
+                return ExitCode::FAILURE;
             }
         }
-        report.close(session.finish().await);
+        lab.delete();
     }
     print!("{}", report.summary());
-    if report.is_sound() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    ExitCode::SUCCESS
 }

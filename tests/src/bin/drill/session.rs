@@ -9,6 +9,7 @@ use tokio::time::sleep;
 
 use crate::fault::Fault;
 use crate::lab::{Lab, Roles};
+use crate::plan::Leg;
 use crate::report::{Closing, Round};
 use crate::{Arguments, replicas};
 
@@ -17,7 +18,8 @@ const PATIENCE: Duration = Duration::from_secs(240);
 
 pub struct Session<'a> {
     arguments: &'a Arguments,
-    lab: Lab,
+    lab: &'a Lab,
+    leg: &'a Leg,
     shape: String,
     clients: Vec<Traffic>,
     roles: Roles,
@@ -28,22 +30,22 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub async fn start(lab: Lab, arguments: &'a Arguments) -> Self {
-        let roles = wait_until_whole(&lab).await.unwrap_or_else(|why| panic!("the cluster is not whole: {why}"));
+    pub async fn start(lab: &'a Lab, leg: &'a Leg, arguments: &'a Arguments) -> Self {
+        let roles = wait_until_whole(lab).await.unwrap_or_else(|why| panic!("the cluster is not whole: {why}"));
         let [shape, java_address, go_address] = lab.describe();
-        let rate = f64::from(arguments.rate) / arguments.clients.len() as f64;
+        let rate = f64::from(arguments.rate) / leg.clients.len() as f64;
         let mut clients = Vec::new();
-        for &sdk in &arguments.clients {
+        for &sdk in &leg.clients {
             let address = if sdk == Sdk::Go { &go_address } else { &java_address };
             clients.push(Traffic::start(sdk, address, &roles.master.admin(), rate).await);
         }
         // The clients began with this master's address, so there is nothing to settle.
         let led_since = Instant::now() - Duration::from_secs(arguments.settle);
         let reported = BTreeSet::new();
-        let mut session = Self { arguments, lab, shape, clients, roles, led_since, measured_to: 0, reported };
+        let mut session = Self { arguments, lab, leg, shape, clients, roles, led_since, measured_to: 0, reported };
         // Long enough for the JVMs to have compiled their hot code.
         sleep(Duration::from_secs(5)).await;
-        assert!(session.wait_for_flow(PATIENCE).await, "messages do not flow even without a fault");
+        assert!(session.wait_for_flow(PATIENCE, true).await, "messages do not flow even without a fault");
         session.measured_to = now();
         session
     }
@@ -52,25 +54,24 @@ impl<'a> Session<'a> {
         sleep(Duration::from_secs(self.arguments.settle).saturating_sub(self.led_since.elapsed())).await;
         let (before, began, began_at) = (self.roles.clone(), Instant::now(), now());
         let master_age = self.led_since.elapsed().as_secs();
-        let hold = Duration::from_secs(self.arguments.hold);
 
-        fault.inject(&self.lab, &before);
+        fault.inject(self.lab, &before);
         sleep(fault.least_duration().saturating_sub(began.elapsed())).await;
         let mut problems = Vec::new();
         if fault.needs_new_master() && !self.wait_for_new_master(&before).await {
             problems.push(format!("{} stayed master", before.master.name));
         }
         if fault.is_survivable() {
-            self.wait_for_flow(hold.saturating_sub(began.elapsed())).await;
+            self.wait_for_flow(self.leg.hold.saturating_sub(began.elapsed()), self.leg.waits_for_go).await;
         }
         let undone_at = now();
         fault.undo(&before);
 
-        match wait_until_whole(&self.lab).await {
+        match wait_until_whole(self.lab).await {
             Ok(roles) => self.roles = roles,
             Err(why) => problems.push(format!("the set did not become whole again: {why}")),
         }
-        if !self.wait_for_flow(PATIENCE).await {
+        if !self.wait_for_flow(PATIENCE, self.leg.waits_for_go).await {
             problems.push("messages did not flow again".to_owned());
         }
         let failed_over = self.roles.epoch != before.epoch;
@@ -100,15 +101,18 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Reads every message back once more, and deletes the cluster unless it holds evidence.
+    /// Reads every message back once more.
     pub async fn finish(mut self) -> Closing {
-        let problems = if self.reported.is_empty() { self.audit(true).await } else { Vec::new() };
+        let mut problems = Vec::new();
+        if self.reported.is_empty() {
+            if !self.wait_for_flow(PATIENCE, true).await {
+                problems.push("messages did not flow again".to_owned());
+            }
+            problems.extend(self.audit(true).await);
+        }
         let violations = self.news(problems);
         let counts = self.clients.iter().map(|client| client.ledger.counts()).collect();
         let client_logs = self.clients.drain(..).map(|client| (client.sdk.name(), client.log())).collect();
-        if self.reported.is_empty() {
-            self.lab.delete();
-        }
         Closing { violations, counts, client_logs }
     }
 
@@ -130,9 +134,12 @@ impl<'a> Session<'a> {
         }
     }
 
-    async fn wait_for_flow(&mut self, limit: Duration) -> bool {
+    async fn wait_for_flow(&mut self, limit: Duration, with_go: bool) -> bool {
         let since = now();
-        self.wait(limit, |clients| clients.iter().all(|client| client.ledger.flows_since(since))).await
+        self.wait(limit, |clients| {
+            clients.iter().all(|client| (client.sdk == Sdk::Go && !with_go) || client.ledger.flows_since(since))
+        })
+        .await
     }
 
     async fn wait_for_new_master(&self, before: &Roles) -> bool {
@@ -148,7 +155,9 @@ impl<'a> Session<'a> {
     /// Checks deliveries and the master's queues into the ledgers, and returns how the replicas differ.
     async fn audit(&mut self, everything: bool) -> Vec<String> {
         self.collect().await;
-        let ends: Vec<_> = self.clients.iter().map(|client| client.ledger.acked_ends()).collect();
+        let awaited = |client: &Traffic| everything || self.leg.waits_for_go || client.sdk != Sdk::Go;
+        let ends = |client: &Traffic| if awaited(client) { client.ledger.acked_ends() } else { Vec::new() };
+        let ends: Vec<_> = self.clients.iter().map(ends).collect();
         let delivered = |(client, ends): (&Traffic, &Vec<_>)| client.ledger.undelivered(ends).is_empty();
         self.wait(PATIENCE, |clients| clients.iter().zip(&ends).all(delivered)).await;
         let master = self.roles.master.admin();
