@@ -68,6 +68,15 @@ impl Node {
         self.term.borrow().clone().filter(serving).ok_or(Refusal::NotMaster)
     }
 
+    /// Whether this replica's state is the newest there is. It is for the rare answers that make a client skip
+    /// or go back, because it costs a commit.
+    pub async fn has_last_word(&self) -> bool {
+        match self.term() {
+            Ok(term) => !self.is_elected() || term.confirm().await.is_ok(),
+            Err(_) => false,
+        }
+    }
+
     pub fn is_elected(&self) -> bool {
         self.config.election_lease.is_some()
     }

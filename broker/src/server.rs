@@ -24,7 +24,7 @@ use crate::journal::Journal;
 use crate::listing::Lister;
 use crate::node::{Node, now_ms};
 use crate::registration::{self, RegistrationConfig};
-use crate::replica::{Replica, ReplicaError};
+use crate::replica::{self, Replica, ReplicaError};
 use crate::{connection, stop, topics, upkeep};
 
 /// How long a stop waits for each of its steps that depends on others.
@@ -115,7 +115,10 @@ impl Broker {
         let unlisting = CancellationToken::new();
         let registration = AbortOnDropHandle::new(tokio::spawn(register(node.clone(), unlisting.clone())));
         let serve_then_stop = async {
-            stop.cancelled().await;
+            let damage = tokio::select! {
+                () = stop.cancelled() => None,
+                damage = node.replica.give_way_if_damaged(), if node.is_elected() => Some(damage),
+            };
             if node.is_elected() {
                 stop::step_aside(&node).await;
             }
@@ -123,7 +126,8 @@ impl Broker {
             let _ = tokio::time::timeout(STOP_PATIENCE, registration).await;
             closing.cancel();
             let _ = tokio::time::timeout(STOP_PATIENCE, connections).await;
-            Ok(stop::finish(&node).await?)
+            stop::finish(&node).await?;
+            damage.map_or(Ok(()), |damage| Err(damage.into()))
         };
         tokio::select! {
             Some(ended) = essential.join_next() => ended?,
@@ -146,6 +150,7 @@ async fn keep_house(node: Arc<Node>, import: Import, master: watch::Sender<Optio
         never = node.watch_master() => never,
         never = node.keep_listed() => never,
         never = node.expire_consumers() => never,
+        never = node.replica.discard_damaged_copies(&node.config), if node.is_elected() => never,
         never = pass_on_master_address => never,
     } {}
 }
@@ -165,8 +170,8 @@ async fn open_store(config: &BrokerConfig) -> Result<(Store<Catalog>, Import), B
     let dir = config.store_dir.clone();
     let reserved_bytes = Some(config.disk_reserved_bytes).filter(|&bytes| bytes > 0);
     let options = StoreOptions { segment_bytes: config.segment_size, reserved_bytes };
+    let store = replica::open_store(config, options).await?;
     tokio::task::spawn_blocking(move || {
-        let store = Store::<Catalog>::open(&dir, options)?;
         let initialised = store.machine().initialised;
         let import = if initialised { Import::default() } else { files::import(&dir.join("config"))? };
         Ok((store, import))

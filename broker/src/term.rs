@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use gantry_protocol::code::response;
 use gantry_protocol::record::{NewMessage, Placement};
-use gantry_protocol::{Epoch, LogOffset};
+use gantry_protocol::{Epoch, LogOffset, QueueOffset};
 use parking_lot::Mutex;
 
-use crate::catalog::Change;
+use crate::catalog::{Change, Offsets};
+use crate::consumers::rewind::{Place, Rewind};
 use crate::consumers::stranded::Stranded;
 use crate::consumers::{LockTable, OffsetBuffer};
 use crate::journal::Journal;
@@ -27,6 +28,8 @@ pub struct Term {
     pub offsets: Mutex<OffsetBuffer>,
     pub locks: Mutex<LockTable>,
     pub stranded: Mutex<Stranded>,
+    /// Only in a term that began with a forced promotion.
+    pub rewind: Option<Mutex<Rewind>>,
     journal: Arc<Journal>,
     replica: Replica,
     patience: Duration,
@@ -39,11 +42,19 @@ impl Term {
         let locks = Mutex::new(LockTable::inherit(&catalog, now));
         let stranded = Mutex::new(Stranded::new(catalog.members.keys().cloned().collect(), now));
         drop(catalog);
-        Self { epoch, offsets: Mutex::default(), locks, stranded, journal, replica, patience }
+        let rewind = replica.was_forced(epoch).then(|| Mutex::new(Rewind::new(journal.store().queue_ends(), now)));
+        Self { epoch, offsets: Mutex::default(), locks, stranded, rewind, journal, replica, patience }
     }
 
     pub fn progress(&self) -> Progress {
         self.replica.progress_now()
+    }
+
+    /// Where to send a group back to, if its `position` stems from a log that a forced promotion has lost.
+    pub fn corrected(&self, at: Place<'_>, position: QueueOffset) -> Option<QueueOffset> {
+        let rewind = self.rewind.as_ref()?;
+        let min = self.journal.store().queue_range(at.topic, at.queue_id).start;
+        rewind.lock().correction(at, position, min, Instant::now())
     }
 
     /// Returns where the entry ends.
@@ -66,6 +77,11 @@ impl Term {
 
     pub async fn commit(&self, change: Change) -> Result<(), Refusal> {
         self.committed(self.append(change)?).await
+    }
+
+    /// Makes sure that no successor has committed anything yet. A deposed master may not know that it is one.
+    pub async fn confirm(&self) -> Result<(), Refusal> {
+        self.commit(Change::Offsets(Offsets::new())).await
     }
 
     /// Waits until this term's entry that ends at `end` is committed.

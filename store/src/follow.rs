@@ -152,7 +152,11 @@ impl<M: Machine> Store<M> {
     /// Missing data is no damage if it has expired meanwhile.
     pub(crate) fn unless_expired(&self, offset: LogOffset, error: StoreError) -> StoreError {
         let start = self.state.read().start;
-        if offset < start { StoreError::BeforeStart { offset, start } } else { error }
+        if offset < start {
+            return StoreError::BeforeStart { offset, start };
+        }
+        self.suspect(&error);
+        error
     }
 }
 

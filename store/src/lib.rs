@@ -13,8 +13,10 @@
 //! | `read` | pulls and offset queries |
 //! | `upkeep` | a background thread: snapshots, expiry and repair |
 //! | `recovery` | start-up |
+//! | `damage` | replication: deciding to rebuild |
 
 mod checkpoint;
+mod damage;
 mod disk;
 mod entry;
 mod envelope;
@@ -40,6 +42,7 @@ use gantry_protocol::{EpochStart, LogOffset, VolumeId};
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 
 use crate::checkpoint::{Checkpoint, Marks};
+pub use crate::damage::{set_aside, set_aside_copies};
 pub use crate::disk::Space;
 use crate::disk::{Dir, RealDisk};
 use crate::entry::{Item, Pending};
@@ -80,6 +83,8 @@ pub struct Store<M: Machine> {
     checkpoint: Mutex<Checkpoint>,
     tail: Mutex<Tail<M>>,
     state: RwLock<State<M>>,
+    /// Where a read has met what looks like damage.
+    suspect: Mutex<Option<LogOffset>>,
     log: Log,
     queue_files: QueueFiles,
     root: Dir,

@@ -1,5 +1,6 @@
 //! Reads of committed messages.
 
+use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 
 use gantry_protocol::{LogOffset, QueueOffset};
@@ -61,6 +62,11 @@ impl<M: Machine> Store<M> {
     /// The offsets of a queue's messages. A queue that never had one is empty at 0.
     pub fn queue_range(&self, topic: &str, queue_id: u32) -> Range<QueueOffset> {
         self.state.read().queue(topic, queue_id).map(|queue| queue.range()).unwrap_or_default()
+    }
+
+    /// Where every queue that has had a message ends, by topic and queue id.
+    pub fn queue_ends(&self) -> HashMap<(String, u32), QueueOffset> {
+        self.state.read().all_queues().map(|(topic, id, queue)| ((topic.to_string(), id), queue.range().end)).collect()
     }
 
     /// The log offset of the first message that a queue ever had.
@@ -144,7 +150,7 @@ impl<M: Machine> Store<M> {
             Err(damage @ StoreError::DamagedFile { .. }) => tracing::warn!("{damage}"),
             result => return result,
         }
-        self.rebuild_queues(&saved, Some((topic, queue_id)))?;
+        self.rebuild_queues(&saved, Some((topic, queue_id))).inspect_err(|error| self.suspect(error))?;
         attempt()
     }
 

@@ -12,7 +12,7 @@ use crate::log::Log;
 use crate::queue::QueueFiles;
 use crate::snapshot::{self, Snapshot};
 use crate::state::{Machine, State};
-use crate::{Result, Saved, Store, StoreError, StoreOptions, Tail};
+use crate::{Result, Saved, Store, StoreError, StoreOptions, Tail, damage};
 
 /// While this file exists, the store is a partial copy of a master's, and worth nothing.
 pub(crate) const SEEDING: &str = "seeding";
@@ -56,10 +56,7 @@ impl<M: Machine> Store<M> {
             Some(_) => tracing::warn!(offset = %end, bytes = log.end().since(end), "cutting the log's torn tail"),
             None => {}
         }
-        // What is left can still be served, so these are reported and stop nothing.
-        for gap in log.gaps(state.start, saved.applied) {
-            tracing::error!("{gap}");
-        }
+        let gaps = log.gaps(state.start, saved.applied);
         // A new store needs its checkpoint before its first segment, whose header a crash may tear.
         let mut checkpoint = Checkpoint::start(&root, marks.unwrap_or_default())?;
         log.cut(end, known_synced)?;
@@ -70,11 +67,17 @@ impl<M: Machine> Store<M> {
             checkpoint: Mutex::new(checkpoint),
             tail: Mutex::new(Tail { volume, pending, office: None, seed: None }),
             state: RwLock::new(state),
+            suspect: Mutex::new(damage::noted_offset(&root)?),
             log,
             queue_files,
             root,
             options,
         };
+        // What is left can still be served, so these are reported and stop nothing.
+        for gap in &gaps {
+            tracing::error!("{gap}");
+            store.suspect(gap);
+        }
         store.rebuild_queues(&store.saved.lock(), None)?;
         if !saved.intact {
             // The snapshot is also where the volume id is kept.

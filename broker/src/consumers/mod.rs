@@ -5,6 +5,7 @@
 pub mod filter;
 mod locks;
 mod offsets;
+pub mod rewind;
 mod roster;
 pub mod stranded;
 

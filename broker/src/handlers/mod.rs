@@ -41,7 +41,7 @@ pub fn handle(context: Context, request: Command) -> BoxFuture<'static, Answer> 
         code::LOCK_BATCH_MQ => return locks::lock(context, request).boxed(),
         code::UNLOCK_BATCH_MQ => locks::unlock(node, &request),
 
-        code::QUERY_CONSUMER_OFFSET => offsets::query(node, &request),
+        code::QUERY_CONSUMER_OFFSET => return offsets::query(context, request).boxed(),
         code::UPDATE_CONSUMER_OFFSET => return offsets::update(context, request).boxed(),
         code::GET_ALL_CONSUMER_OFFSET => json(&node.store().machine().offset_table()),
 

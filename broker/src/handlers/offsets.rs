@@ -4,6 +4,7 @@ use gantry_protocol::code::response;
 use gantry_protocol::{Command, LogOffset, QueueOffset};
 
 use super::{Context, groups};
+use crate::consumers::rewind::Place;
 use crate::node::Node;
 use crate::refusal::{Answer, Refusal};
 use crate::term::Term;
@@ -12,7 +13,8 @@ use crate::term::Term;
 /// in memory"; users rely on it when they send first and start their consumer afterwards.
 const YOUNG_QUEUE_BYTES: u64 = 2 << 30;
 
-pub fn query(node: &Node, request: &Command) -> Answer {
+pub async fn query(context: Context, request: Command) -> Answer {
+    let node = &*context.node;
     let fields = &request.fields;
     let (group, topic, queue_id) =
         (fields.required("consumerGroup")?, fields.required("topic")?, fields.required("queueId")?);
@@ -25,7 +27,7 @@ pub fn query(node: &Node, request: &Command) -> Answer {
     match stored.or_else(|| (may_guess && starts_at_zero(node, topic, group, queue_id)).then_some(QueueOffset(0))) {
         Some(offset) => Ok(Command::success().with_field("offset", offset)),
         // On any error code, Java 4 and C++ skip to the end of the queue. Only a master knows that there is no offset.
-        None if term.is_none() && !only_stored => Err(Refusal::Silence),
+        None if !only_stored && !node.has_last_word().await => Err(Refusal::Silence),
         None => {
             Err(Refusal::new(response::QUERY_NOT_FOUND, format_args!("group {group:?} has no offset in this queue")))
         }
@@ -49,9 +51,9 @@ pub async fn update(Context { node, .. }: Context, request: Command) -> Answer {
 
 /// Clients send -1 for a queue in which they have no position yet.
 pub fn commit(node: &Node, term: &Term, topic: &str, group: &str, queue_id: u32, offset: i64) {
-    if let Ok(offset) = u64::try_from(offset)
-        && term.offsets.lock().set(topic, group, queue_id, QueueOffset(offset))
-    {
+    let Ok(offset) = u64::try_from(offset).map(QueueOffset) else { return };
+    let offset = term.corrected(Place { topic, queue_id, group }, offset).unwrap_or(offset);
+    if term.offsets.lock().set(topic, group, queue_id, offset) {
         node.unwritten.notify_one();
     }
 }

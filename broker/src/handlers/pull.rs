@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use super::{Context, groups, offsets};
 use crate::consumers::filter::{self, Tags};
+use crate::consumers::rewind::Place;
 use crate::node::Node;
 use crate::refusal::{Answer, Refusal};
 
@@ -55,8 +56,14 @@ pub async fn pull(context: Context, request: Command) -> Answer {
         max_bytes: limit(header.max_msg_bytes, node.config.max_pull_bytes),
         tags: tags(&context, &header, group.consume_broadcast_enable)?,
     };
-    if let (Some(offset), Ok(term)) = (header.commit_offset, node.term()) {
-        offsets::commit(node, &term, header.topic, header.consumer_group, queue_id, offset);
+    let place = Place { topic: header.topic, queue_id, group: header.consumer_group };
+    if let Ok(term) = node.term() {
+        if let Some(offset) = header.commit_offset {
+            offsets::commit(node, &term, header.topic, header.consumer_group, queue_id, offset);
+        }
+        if let Some(back) = term.corrected(place, read.from) {
+            return Ok(respond(response::PULL_OFFSET_MOVED, back, node.store().queue_range(header.topic, queue_id)));
+        }
     }
 
     let mut batch = fetch(&context, &read).await?;
@@ -77,8 +84,11 @@ pub async fn pull(context: Context, request: Command) -> Answer {
         waited = true;
         batch = fetch(&context, &read).await?;
     }
-    let is_master = node.term().is_ok();
+    let is_master = read.from > batch.range.end && node.has_last_word().await;
     let (code, next) = verdict(&batch, read.from, header.queue_offset < 0, is_master);
+    if let Some(rewind) = node.term.borrow().as_ref().and_then(|term| term.rewind.as_ref()) {
+        rewind.lock().show(place, next, std::time::Instant::now());
+    }
     if code == response::PULL_NOT_FOUND && !is_master && batch.next > batch.range.end {
         // The client asks again at once, so a replica that is behind it must not answer at once.
         wait_for_message(&context, &Read { from: batch.range.end, ..read }, deadline, &mut master_changes).await;

@@ -262,7 +262,8 @@ impl Receipts {
     pub async fn code(&self) -> Result<i32, Refusal> {
         match self.term.wait_for(self.end, |progress| self.verdict(progress)).await? {
             Waited::Found(verdict) => verdict,
-            Waited::CommittedInEndedTerm => Ok(response::SUCCESS),
+            Waited::CommittedInEndedTerm if self.term.progress().enough_replicas => Ok(response::SUCCESS),
+            Waited::CommittedInEndedTerm => Err(too_few_replicas("it is stored, but on too few of them")),
             // Clients do not raise the codes below as errors, and this message may yet be lost.
             Waited::TooLong if self.elected => Err(self.term.too_slow()),
             Waited::TooLong if self.term.progress().committed < self.end => Ok(response::FLUSH_DISK_TIMEOUT),

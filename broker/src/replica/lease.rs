@@ -63,6 +63,12 @@ impl LeaseClient {
         Ok(Self { api, name: lease.name.clone(), latest: Mutex::default(), reading: tokio::sync::Mutex::default() })
     }
 
+    /// Reads the record without beginning a run.
+    pub async fn peek(&self) -> Result<Record, String> {
+        let read = in_time(self.api.get(&self.name)).await.and_then(|lease| Ok(record_in(&lease)?));
+        read.map_err(|error| error.to_string().escape_debug().to_string())
+    }
+
     pub async fn run(&self, driver: &Driver, swaps: watch::Receiver<Option<Record>>) -> Infallible {
         tokio::select! {
             never = self.follow(driver) => never,

@@ -7,6 +7,7 @@
 //! | `relay` | Clients' connections that other replicas pass on through that port |
 //! | `disk` | The thread that syncs, cuts and seeds |
 //! | `lease` | Reads and swaps the election record |
+//! | `rebuild` | Replaces a damaged store |
 
 mod complaints;
 mod disk;
@@ -14,6 +15,7 @@ mod driver;
 mod handshake;
 mod lease;
 mod link;
+mod rebuild;
 mod relay;
 
 use std::convert::Infallible;
@@ -35,6 +37,7 @@ use tokio::sync::{mpsc, watch};
 use self::driver::Driver;
 use self::handshake::Credentials;
 use self::lease::LeaseClient;
+pub use self::rebuild::open_store;
 pub use self::relay::{Relayed, RelayedClient};
 use crate::config::{BrokerConfig, BrokerRole, FlushDiskType};
 use crate::journal::Journal;
@@ -55,6 +58,14 @@ pub enum ReplicaError {
     Thread(io::Error),
     #[error("another process has started as replica {0} of this set, so this one ends")]
     Superseded(ReplicaId),
+    #[error("{0}; this replica stops, and rebuilds from its master when it starts again")]
+    MustRebuild(StoreError),
+    #[error(
+        "{0}; no other replica is known to be in sync, so the store stays as it is: repair it, or force another replica"
+    )]
+    OnlyCopyDamaged(StoreError),
+    #[error("{damage}; the store stays as it is, because the Lease cannot be read: {cause}")]
+    DamagedWithoutLease { damage: StoreError, cause: String },
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -160,13 +171,20 @@ impl Replica {
         self.driver.standing.subscribe()
     }
 
+    /// Whether `epoch` began with a forced promotion, so that consumers may have seen more than the log holds.
+    pub fn was_forced(&self, epoch: Epoch) -> bool {
+        self.driver
+            .inspect(|machine| machine.record().and_then(|it| it.forced.as_ref()).is_some_and(|it| it.epoch == epoch))
+    }
+
     /// The slaves that are copying from this replica.
     pub fn slaves(&self) -> Vec<SlaveReport> {
         self.driver.inspect(Machine::slaves)
     }
 
     /// Hands over or leaves the in-sync set, lets slaves fetch the tail, and syncs. The future that
-    /// [`Self::start`] returned must still be running.
+    /// [`Self::start`] returned must still be running. Afterwards the replica goes on following the record and the
+    /// master, but never claims.
     pub async fn stop(&self) {
         let mut may_exit = self.driver.may_exit.subscribe();
         self.driver.step(|machine, now| machine.handle_stop(now));

@@ -65,6 +65,11 @@ impl Log {
         self.segments.read().first().map(|first| first.base)
     }
 
+    /// Where the last segment that begins at or before `offset` begins.
+    pub fn segment_base(&self, offset: LogOffset) -> Option<LogOffset> {
+        self.last_segment_from(offset).map(|segment| segment.base)
+    }
+
     /// Whether the files hold nothing after `offset`, not even a damaged header.
     pub fn ends_cleanly_at(&self, offset: LogOffset) -> bool {
         self.segments.read().last().is_none_or(|last| last.sound && last.end() <= offset)

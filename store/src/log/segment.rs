@@ -59,7 +59,15 @@ impl Segment {
     fn map(file: &File, base: LogOffset, len: u64, segment_bytes: u64) -> Result<Self> {
         let capacity = len.max(segment_bytes) + MAX_APPEND_BYTES as u64;
         let mapping = file.map(HEADER_BYTES + capacity)?;
-        Ok(Self { base, sound: true, path: file.path().to_owned(), mapping, capacity, len: len.into(), truncation: RwLock::new(()) })
+        Ok(Self {
+            base,
+            sound: true,
+            path: file.path().to_owned(),
+            mapping,
+            capacity,
+            len: len.into(),
+            truncation: RwLock::new(()),
+        })
     }
 
     pub fn path(&self) -> &Path {

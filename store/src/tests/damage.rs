@@ -160,5 +160,53 @@ fn a_directory_with_another_brokers_log_is_refused_and_left_alone() {
     fs::create_dir(foreign.parent().unwrap()).unwrap();
     fs::write(&foreign, [7; 500]).unwrap();
     assert!(refusal(dir.path()).contains("00000000000000000000"));
+    assert_eq!(crate::set_aside(dir.path(), &[]).unwrap(), None);
     assert_eq!(fs::read(&foreign).unwrap(), [7; 500]);
+}
+
+#[test]
+fn damage_that_a_read_has_met_is_remembered_across_starts_until_it_is_mended() {
+    let dir = stopped_store();
+    let segment = dir.path().join("commitlog").join(spoil_message(dir.path(), 3));
+    let found = || TestStore::open(dir.path(), OPTIONS).unwrap().find_damage().unwrap().is_some();
+    assert!(!found());
+    let store = master_in(dir.path());
+    store.read(&request("t", 3)).unwrap_err();
+    assert!(store.find_damage().unwrap().is_some());
+    drop(store);
+    assert!(found());
+
+    spoil(&segment, |bytes| {
+        let at = bytes.windows(9).position(|found| found == b"cody-0003").unwrap();
+        bytes[at] = b'b';
+    });
+    assert!(!found());
+}
+
+#[test]
+fn a_read_at_an_offset_where_nothing_begins_is_no_damage() {
+    let store = fake_master();
+    store.send("t", 0..20);
+    store.copy_out(LogOffset(701), 1, &mut Vec::new()).unwrap_err();
+    assert!(store.may_be_damaged());
+    assert!(store.find_damage().unwrap().is_none() && !store.may_be_damaged());
+}
+
+#[test]
+fn a_segment_that_is_missing_under_the_snapshot_is_found_at_the_start() {
+    let dir = stopped_store();
+    fs::remove_file(&files_in(&dir.path().join("commitlog"))[1]).unwrap();
+    assert!(master_in(dir.path()).find_damage().unwrap().is_some());
+}
+
+#[test]
+fn a_store_that_is_set_aside_is_kept_whole_and_leaves_a_new_volume() {
+    let dir = stopped_store();
+    let volume = TestStore::open(dir.path(), OPTIONS).unwrap().volume();
+    let aside = crate::set_aside(dir.path(), &[]).unwrap().unwrap();
+    let empty = TestStore::open(dir.path(), OPTIONS).unwrap();
+    assert!(empty.volume() != volume && empty.extent().end == LogOffset(0));
+    let kept = master_in(&aside);
+    assert_eq!((kept.bodies("t"), kept.volume()), (numbered(0..30), volume));
+    assert_eq!(crate::set_aside_copies(dir.path()).unwrap(), [aside]);
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gantry_replication::Leadership;
+use gantry_replication::{Leadership, ReplicaId};
 use gantry_tests::{Admin, Driver, Maker, Sdk, Server, eventually, numbered, until};
 
 use crate::recovery::files_in;
@@ -57,17 +57,34 @@ impl Set {
         self.master().await
     }
 
-    async fn send(&self, numbers: std::ops::Range<usize>) {
+    pub async fn send(&self, numbers: std::ops::Range<usize>) {
         self.master().await;
         until("a route", async || self.nameserver.admin().route("orders").await.is_some()).await;
         Driver::start(Sdk::Go, &self.nameserver.address()).await.send("orders", numbered("m", numbers)).await;
     }
 
-    async fn assert_both_hold(&self, count: usize) {
+    pub async fn assert_both_hold(&self, count: usize) {
         let master = &self.replicas[self.whole().await];
         assert_holds(master, &numbered("m", 0..count)).await;
-        // A slave would relay a read, so its copy is judged by its files.
+        self.assert_logs_equal().await;
+    }
+
+    /// A slave would relay a read, so its copy is judged by its files.
+    pub async fn assert_logs_equal(&self) {
         until("the logs to be equal", async || log_of(&self.replicas[0]) == log_of(&self.replicas[1])).await;
+    }
+
+    /// Starts a replica that may not become ready, and waits until the record shows it.
+    pub async fn start_new_run(&mut self, replica: usize) {
+        let before = self.api.record().runs[replica].identity;
+        self.replicas[replica].spawn();
+        until("the new run", async || !self.api.record().is_latest(before)).await;
+    }
+
+    pub async fn force(&self, replica: usize) {
+        self.api.swap(|record| record.with_forced_promotion(ReplicaId(replica as u32)).unwrap());
+        self.wait_for_master(replica).await;
+        self.master().await;
     }
 
     pub async fn wait_for_master(&self, replica: usize) {

@@ -58,9 +58,16 @@ impl FakeApi {
     }
 
     pub fn record(&self) -> Record {
-        let metadata = &self.lease()["metadata"];
-        Record::from_annotation(metadata["annotations"][RECORD_ANNOTATION].as_str(), metadata["uid"].as_str().unwrap())
-            .unwrap()
+        record_in(&self.lease())
+    }
+
+    /// Swaps in what `change` makes of the record, as the operator does.
+    pub fn swap(&self, change: impl FnOnce(&Record) -> Option<Record>) {
+        self.shared.send_modify(|shared| {
+            let record = change(&record_in(&shared.lease)).expect("a change");
+            shared.lease["metadata"]["annotations"][RECORD_ANNOTATION] = record.to_annotation().into();
+            shared.lease["metadata"]["resourceVersion"] = new_version();
+        });
     }
 
     /// What the operator does when the Lease has been deleted.
@@ -68,6 +75,12 @@ impl FakeApi {
         let replicas = self.record().replicas;
         self.shared.send_modify(|shared| shared.lease = new_lease(uid, replicas));
     }
+}
+
+fn record_in(lease: &Value) -> Record {
+    let metadata = &lease["metadata"];
+    Record::from_annotation(metadata["annotations"][RECORD_ANNOTATION].as_str(), metadata["uid"].as_str().unwrap())
+        .unwrap()
 }
 
 fn new_lease(uid: &str, replicas: u32) -> Value {
