@@ -188,7 +188,9 @@ impl Record {
     /// hold nothing, replace the Lease.
     pub fn with_replicas(&self, replicas: u32) -> Option<Self> {
         let allowed = replicas > self.replicas || (replicas < self.replicas && !self.is_blank());
-        allowed.then(|| Self { replicas, ..self.successor() })
+        let mut resized = Self { replicas, ..self.successor() };
+        resized.drop_lapsed_order();
+        allowed.then_some(resized)
     }
 
     /// Whether the operator may delete this replica's pod and volume (rule 11).

@@ -119,6 +119,8 @@ impl Record {
         let run = self.announcement(replica).ok_or(OrderError::NotStarted)?;
         match self.leadership() {
             Leadership::Held(master) if master.replica == replica => Err(OrderError::AlreadyMaster),
+            // The operator may be deleting it (rule 11).
+            _ if !self.wants(replica) => Err(OrderError::NotWanted),
             _ if run.seeding => Err(OrderError::Seeding),
             _ if self.in_sync.contains(&run.identity) => Err(OrderError::NeedsNoForce),
             Leadership::OpenToBest(best) if best.contains(&replica) => Err(OrderError::NeedsNoForce),
@@ -130,7 +132,7 @@ impl Record {
         self.recovery_candidates().into_iter().filter(|replica| *replica != forced).collect()
     }
 
-    /// Follows a change of runs or members. An order must not strike later, in a situation that nobody has judged.
+    /// Follows a change of runs, members or count. An order must not strike in a situation that nobody has judged.
     pub(crate) fn drop_lapsed_order(&mut self) {
         self.order = self.order.filter(|order| matches!(*order, Order::HandOver(to) if self.check_heir(to).is_ok()));
     }

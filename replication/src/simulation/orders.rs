@@ -141,6 +141,16 @@ fn a_member_is_not_forced() {
 }
 
 #[test]
+fn a_replica_that_the_operator_may_delete_is_not_forced() {
+    let mut world = with_b_behind();
+    world.cut_power(A, 0);
+    world.force(B).unwrap();
+    world.api.wanted = 1;
+    world.operate();
+    assert_eq!((world.record().order, world.force(B)), (None, Err(OrderError::NotWanted)));
+}
+
+#[test]
 fn a_force_lapses_when_the_master_is_alive_or_comes_back() {
     let returns: [fn(&mut World); 2] = [|_| {}, |world| world.restart(A)];
     for comes_back in returns {
