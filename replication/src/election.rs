@@ -152,7 +152,9 @@ impl Election {
         let Some(swap) = &mut self.swap else { return };
         if local.log.synced < swap.after_sync.min(local.log.end) && Safeguard::SyncBeforeSwap.is_on() {
             local.want_synced(swap.after_sync);
-        } else if local.is_due(swap.resend_at) {
+        } else if (swap.resend_at == swap.opened_at || Safeguard::SwapsAreResent.is_on())
+            && local.is_due(swap.resend_at)
+        {
             swap.resend_at = local.now + SWAP_RESEND_INTERVAL;
             local.act(Action::Swap(swap.asked.clone()));
         }

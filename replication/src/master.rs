@@ -152,7 +152,7 @@ impl Master {
     fn give_up_handover(&mut self, local: &Local, election: &Election) {
         let is_over =
             |it: &mut Handover| local.now >= it.gives_up_at || !self.members.has_heir(&election.record, it.to);
-        if self.handover.take_if(is_over).is_some() {
+        if Safeguard::HandoverIsGivenUp.is_on() && self.handover.take_if(is_over).is_some() {
             self.handover_failed_at = Some(local.now);
         }
     }

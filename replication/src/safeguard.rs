@@ -13,14 +13,20 @@ pub(crate) enum Safeguard {
     MasterObeysBothRecords,
     /// Rule 3.
     ClaimantStopsFollowing,
+    /// Rule 3.
+    SwapsAreResent,
     /// Rule 4.
     NewcomerIsCaughtUp,
+    /// Rule 5.
+    OnlyMembersClaim,
     /// Rule 7.
     CutBeforeCopying,
     /// Rule 8.
     RecoveryComparesLogs,
     /// Rule 8.
     RecoveryNeedsNamedVolume,
+    /// Rule 9.
+    HandoverIsGivenUp,
 }
 
 #[cfg(test)]

@@ -182,8 +182,8 @@ impl Slave {
             return None;
         }
         if !election.is_member(me) {
-            let is_forced = election.is_forced(local) && self.finds_office_vacant(local);
-            return (is_forced || election.may_recover(local)).then(|| vec![me]);
+            let may_usurp = election.is_forced(local) || !(Safeguard::OnlyMembersClaim.is_on() || local.log.seeding);
+            return ((may_usurp && self.finds_office_vacant(local)) || election.may_recover(local)).then(|| vec![me]);
         }
         if self.asked_to_take_over_at.is_some_and(|asked_at| local.now < asked_at + HANDOVER_PATIENCE) {
             return Some(record.in_sync.clone());

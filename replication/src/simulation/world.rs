@@ -264,6 +264,7 @@ impl World {
             self.run(100 * MILLI);
             self.operate();
             if let Some(master) = self.master().filter(|master| self.is_whole(*master))
+                && self.machine(master).is_some_and(|machine| !machine.progress().holding)
                 && self.acknowledges(master, SECOND)
                 && self.run_until(SECOND, |world| world.is_whole(master))
             {
