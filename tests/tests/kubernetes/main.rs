@@ -6,6 +6,7 @@
 #![cfg(test)]
 
 mod alone;
+mod degraded;
 mod example;
 mod nameservers;
 mod recovery;
