@@ -97,7 +97,7 @@ impl<'a> Session<'a> {
             failed_over,
             clients: self.clients.iter().map(outage).collect(),
             violations: self.news(problems),
-            logs: self.lab.logs(began.elapsed().as_secs() + 2),
+            logs: self.lab.logs(began.elapsed().as_secs() + 10),
         }
     }
 
