@@ -8,6 +8,7 @@
 mod alone;
 mod degraded;
 mod example;
+mod failover;
 mod nameservers;
 mod recovery;
 mod specs;
