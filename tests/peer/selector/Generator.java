@@ -10,14 +10,15 @@ final class Generator {
     private static final String[] NUMBERS = {
         "0", "1", "2", "5", "10", "5L", "1.0", "1.5", "5.", ".5", "1e1", "2.5E-1", "2147483647", "2147483648",
         "9007199254740993", "9007199254740992.0", "9223372036854775807", "1e308", "4.9e-324"};
-    private static final String[] WORDS = {"", "x", "xy", "yx", "X", "it's", "é😀", "true", "TRUE", "false", "1", "5"};
+    private static final String[] WORDS = {
+        "", "x", "xy", "yx", "X", "it's", "é😀", "true", "TRUE", "false", "1", "5"};
     private static final String[] NEAR_NUMBERS = {
         "-1", "-5", "+5", "05", " 5", "5 ", "-0", "-0.0", "5f", "NaN", "-Infinity", "0x1p0", "５", "-2147483648",
         "-2147483649", "-9223372036854775808", "9223372036854775808"};
     private static final String[] NOISE = {
         "(", ")", "'", "''", ",", "-", "--", "+", "/*", "*/", "*", "/", "\n", "\r", "\f", "\013", "\0", " ", ".", "0",
-        "1", "e", "L", "x", "$", "_", "=", "<", ">", "!", "\"", "%", "é", "ſ", "ı", "\u212A", "\u00A0", " NOT ", " AND ",
-        " OR ", " IS ", " NULL ", " IN ", " BETWEEN ", " LIKE ", " CONTAINS ", " TRUE "};
+        "1", "e", "L", "x", "$", "_", "=", "<", ">", "!", "\"", "%", "é", "ſ", "ı", "\u212A", "\u00A0", " NOT ",
+        " AND ", " OR ", " IS ", " NULL ", " IN ", " BETWEEN ", " LIKE ", " CONTAINS ", " TRUE "};
 
     private final Random random;
 
