@@ -95,6 +95,12 @@ impl Admin {
         if answer.code == response::SUCCESS { decode::<ConsumerIdList>(&answer).consumer_id_list } else { Vec::new() }
     }
 
+    /// Whether a producer of this group is connected.
+    pub async fn has_producers(&self, group: &str) -> bool {
+        let request = Command::request(request::GET_PRODUCER_CONNECTION_LIST).with_field("producerGroup", group);
+        self.call(request).await.code == response::SUCCESS
+    }
+
     pub async fn commit_offset(&self, group: &str, topic: &str, queue: u32, offset: u64) {
         let request = on_queue(request::UPDATE_CONSUMER_OFFSET, topic, queue).with_field("consumerGroup", group);
         self.call_ok(request.with_field("commitOffset", offset)).await;

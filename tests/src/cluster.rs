@@ -7,13 +7,17 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Gantry's servers, with these broker settings. `TEST_SERVERS=apache` swaps in Apache's, to check a test itself.
+    /// The servers of [`Maker::under_test`], with these broker settings.
     pub async fn start(settings: &str) -> Self {
-        let apache = std::env::var("TEST_SERVERS").as_deref() == Ok("apache");
-        let maker = if apache { Maker::Apache } else { Maker::Gantry };
+        let maker = Maker::under_test();
         let nameserver = Server::new_nameserver(maker, "").started().await;
         let broker = Server::new_broker(maker, &nameserver.address(), settings).started().await;
         Self { broker, nameserver }
+    }
+
+    /// For assertions on what Gantry deliberately does otherwise.
+    pub fn is_apache(&self) -> bool {
+        self.broker.maker() == Maker::Apache
     }
 
     /// Creates a topic, or changes its number of queues, and waits until clients can see that.

@@ -204,6 +204,10 @@ impl Driver {
         self.ask("offsets", json!({"topic": topic, "queue": queue, "time": time})).await
     }
 
+    pub fn sdk(&self) -> Sdk {
+        self.sdk
+    }
+
     /// The client library's own log.
     pub fn log(&self) -> String {
         read_log(&self.home.path().join(if self.sdk == Sdk::Go { "log" } else { JAVA_LOG }))
@@ -213,7 +217,7 @@ impl Driver {
         self.ask(verb, request).await.unwrap_or_else(|error| panic!("{verb} failed in {:?}: {error}", self.sdk))
     }
 
-    async fn ask<T: DeserializeOwned>(&mut self, verb: &str, mut request: Value) -> Result<T, String> {
+    pub(crate) async fn ask<T: DeserializeOwned>(&mut self, verb: &str, mut request: Value) -> Result<T, String> {
         request["verb"] = verb.into();
         let mut line = String::new();
         let exchange = async {

@@ -5,27 +5,37 @@
 mod admin;
 mod cluster;
 mod driver;
+mod features;
 pub mod ledger;
 mod message;
 mod ports;
 mod process;
 mod server;
+mod stored;
 mod wait;
 
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 pub use admin::Admin;
 pub use cluster::{Cluster, mqadmin};
 pub use driver::{Driver, Sdk, drivers_dir};
+pub use features::{TRANSACTORS, Verdict};
 pub use message::{Message, Mode, Offsets, Pulled, Queue, Receipt, Received, Style, Subscription, bodies, numbered};
 pub use ports::Ports;
 pub use process::{Process, binary};
 pub use server::{BROKER, CLUSTER, Maker, Server};
+pub use stored::Stored;
 pub use wait::{PATIENCE, eventually, until};
 
 /// A path inside the repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}
+
+/// Milliseconds since 1970, as messages tell the time.
+pub fn now_ms() -> i64 {
+    UNIX_EPOCH.elapsed().expect("the clock is past 1970").as_millis() as i64
 }
 
 /// Says why a test cannot run on this machine, after which it returns. Under `CI=true` that is a failure.

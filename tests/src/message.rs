@@ -17,7 +17,8 @@ pub fn bodies(messages: &[Received]) -> Vec<String> {
     bodies
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Message {
     pub body: String,
     /// Empty for none, like `keys`.
@@ -32,9 +33,28 @@ impl Message {
         Self { tag: tag.to_owned(), ..body.into() }
     }
 
+    pub fn keyed(body: &str, keys: &str) -> Self {
+        Self { keys: keys.to_owned(), ..body.into() }
+    }
+
+    /// With one property.
+    pub fn with(body: &str, name: &str, value: impl ToString) -> Self {
+        Self::from(body).with_property(name, &value.to_string())
+    }
+
     pub fn with_property(mut self, name: &str, value: &str) -> Self {
         self.properties.insert(name.to_owned(), value.to_owned());
         self
+    }
+
+    /// A driver's push consumer fails this message until it has been retried `times` times, and reports each attempt.
+    pub fn failing(self, times: u32) -> Self {
+        self.with_property("failures", &times.to_string())
+    }
+
+    /// The delay level that the consumer asks for when it fails; -1 is no retry.
+    pub fn retried_at_level(self, level: i32) -> Self {
+        self.with_property("retryLevel", &level.to_string())
     }
 }
 
@@ -53,6 +73,7 @@ pub enum Mode {
     OneWay,
     /// Has one outcome for all its messages.
     Batch,
+    Transaction,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -76,8 +97,16 @@ pub struct Receipt {
     pub offset: u64,
     /// Made by the client.
     pub id: String,
-    /// Made by the broker, from its address and the log offset.
+    /// Made by the broker, from its address and the log offset. Java leaves it empty for a transaction.
     pub offset_id: String,
+    /// Only Java 5 reads it.
+    pub recall_handle: Option<String>,
+}
+
+impl Receipt {
+    pub fn log_offset(&self) -> u64 {
+        self.offset_id.get(16..).and_then(|hex| u64::from_str_radix(hex, 16).ok()).expect("one offset id")
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -93,6 +122,10 @@ pub struct Received {
     pub properties: BTreeMap<String, String>,
     pub stored_size: usize,
     pub store_time: i64,
+    pub born_time: i64,
+    /// When the client handed it to the application.
+    pub arrival_time: i64,
+    pub retries: i32,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -103,8 +136,8 @@ pub enum Style {
     Broadcast,
     /// Java's lite pull consumer, or the `Poll` of Go's pull consumer.
     Lite,
-    /// A push consumer that fails each message the first time.
-    Failing,
+    /// A push consumer that answers each request with `re: ` and its body. The property `replied` tells how that ended.
+    Replying,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -117,13 +150,14 @@ pub struct Subscription {
     pub sql: bool,
     /// Where a group without an offset starts.
     pub from_last: bool,
+    pub max_retries: Option<u32>,
 }
 
 impl Subscription {
     /// A push consumer of every tag, from the first offset.
     pub fn new(group: &str, topic: &str) -> Self {
         let (group, topic, filter) = (group.to_owned(), topic.to_owned(), "*".to_owned());
-        Self { group, topic, style: Style::Push, filter, sql: false, from_last: false }
+        Self { group, topic, style: Style::Push, filter, sql: false, from_last: false, max_retries: None }
     }
 
     pub fn style(self, style: Style) -> Self {
@@ -132,6 +166,14 @@ impl Subscription {
 
     pub fn filter(self, filter: &str) -> Self {
         Self { filter: filter.to_owned(), ..self }
+    }
+
+    pub fn sql(self, expression: &str) -> Self {
+        Self { sql: true, ..self.filter(expression) }
+    }
+
+    pub fn max_retries(self, times: u32) -> Self {
+        Self { max_retries: Some(times), ..self }
     }
 }
 

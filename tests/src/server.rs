@@ -20,6 +20,13 @@ pub enum Maker {
     Apache,
 }
 
+impl Maker {
+    /// Gantry, unless `TEST_SERVERS=apache` swaps in Apache, to check a test itself.
+    pub fn under_test() -> Self {
+        if std::env::var("TEST_SERVERS").as_deref() == Ok("apache") { Self::Apache } else { Self::Gantry }
+    }
+}
+
 /// A nameserver or broker on 127.0.0.1, with ports and a directory that it keeps across restarts.
 pub struct Server {
     process: Option<Process>,
@@ -85,10 +92,13 @@ impl Server {
         self.settings.retain(|(known, _)| known != key);
     }
 
-    /// Sets keys for the next start: `key=value`, separated by white space.
+    /// Sets keys for the next start: `key=value`, separated by white space. A word without `=` continues a value.
     pub fn configure(&mut self, settings: &str) {
-        for setting in settings.split_whitespace() {
-            let (key, value) = setting.split_once('=').expect("a setting is key=value");
+        let mut words = settings.split_whitespace().peekable();
+        while let Some(setting) = words.next() {
+            let (key, first) = setting.split_once('=').expect("a setting is key=value");
+            let rest = std::iter::from_fn(|| words.next_if(|word| !word.contains('=')));
+            let value = rest.fold(first.to_owned(), |value, word| format!("{value} {word}"));
             self.set(key, value);
         }
     }
@@ -201,6 +211,10 @@ impl Server {
 
     pub fn process(&mut self) -> &mut Process {
         self.process.as_mut().expect("the server is running")
+    }
+
+    pub fn maker(&self) -> Maker {
+        self.maker
     }
 
     pub fn ports(&self) -> &Ports {

@@ -16,8 +16,10 @@ import (
 
 type request struct {
 	Verb, Topic, Mode, Group, Style, Filter string
-	SQL                                     bool
-	FromLast                                bool `json:"from_last"`
+	Body                                    string
+	SQL, Commit, Traced                     bool
+	MaxRetries                              *int32 `json:"max_retries"`
+	FromLast                                bool   `json:"from_last"`
 	Offset                                  int64
 	OrderedTopic                            string `json:"ordered_topic"`
 	Rate                                    float64
@@ -68,7 +70,8 @@ func main() {
 	if err != nil {
 		log.Fatalf("the client rejects the nameserver address %q: %v", os.Args[1], err)
 	}
-	sender, receiver := &sender{nameservers: nameservers}, &receiver{nameservers: nameservers}
+	sender := &sender{nameservers: nameservers}
+	receiver := &receiver{nameservers: nameservers, sender: sender}
 	traffic := &traffic{}
 	requests, answers := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	os.Stdout = os.Stderr
@@ -85,6 +88,19 @@ func main() {
 			answer = outcome(version())
 		case "send":
 			answer = outcome(sender.send(&r))
+		case "settings":
+			if r.Traced {
+				sender.trace = &primitive.TraceConfig{NamesrvAddrs: nameservers}
+				receiver.trace = sender.trace
+			}
+			answer = outcome(true, nil)
+		case "request":
+			answer = outcome(sender.request(&r))
+		case "decide":
+			sender.transactions.decide(&r)
+			answer = outcome(true, nil)
+		case "checks":
+			answer = outcome(sender.transactions.checks.take(), nil)
 		case "subscribe":
 			answer = outcome(true, receiver.subscribe(&r))
 		case "received":

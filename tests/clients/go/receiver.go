@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 	"errors"
-	"sync"
+	"strconv"
 	"time"
 
 	"github.com/apache/rocketmq-client-go/v2"
@@ -16,8 +16,9 @@ type receiver struct {
 	nameservers  primitive.NamesrvAddr
 	push         rocketmq.PushConsumer
 	lite, puller rocketmq.PullConsumer
-	mutex        sync.Mutex
-	inbox        []object
+	sender       *sender
+	trace        *primitive.TraceConfig
+	inbox        inbox
 }
 
 func (c *receiver) subscribe(r *request) (err error) {
@@ -41,25 +42,41 @@ func (c *receiver) subscribe(r *request) (err error) {
 	case "orderly":
 		options = append(options, consumer.WithConsumerOrder(true))
 	}
+	if r.MaxRetries != nil {
+		options = append(options, consumer.WithMaxReconsumeTimes(*r.MaxRetries))
+	}
+	if c.trace != nil {
+		options = append(options, consumer.WithTrace(c.trace))
+	}
 	push, err := rocketmq.NewPushConsumer(options...)
 	if err != nil {
 		return err
 	}
-	var failedOnce sync.Map
-	listener := func(_ context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
-		if r.Style == "failing" {
-			if _, again := failedOnce.LoadOrStore(messages[0].MsgId, true); !again {
-				return consumer.ConsumeRetryLater, nil
-			}
-		}
-		c.keep(messages)
-		return consumer.ConsumeSuccess, nil
+	listener := func(ctx context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
+		return c.consume(ctx, r.Style, messages[0]), nil
 	}
 	if err := push.Subscribe(r.Topic, selector, listener); err != nil {
 		return err
 	}
 	c.push = push
 	return push.Start()
+}
+
+func (c *receiver) consume(ctx context.Context, style string, message *primitive.MessageExt) consumer.ConsumeResult {
+	if style == "replying" {
+		message.WithProperty("replied", c.sender.reply(message))
+	}
+	c.inbox.keep(message)
+	// A property that is absent counts as 0.
+	failures, _ := strconv.Atoi(message.GetProperty("failures"))
+	if int(message.ReconsumeTimes) >= failures {
+		return consumer.ConsumeSuccess
+	}
+	if concurrently, ok := primitive.GetConcurrentlyCtx(ctx); ok {
+		concurrently.DelayLevelWhenNextConsume, _ = strconv.Atoi(message.GetProperty("retryLevel"))
+		return consumer.ConsumeRetryLater
+	}
+	return consumer.SuspendCurrentQueueAMoment
 }
 
 func startPullConsumer(topic string, selector consumer.MessageSelector, options ...consumer.Option) (rocketmq.PullConsumer, error) {
@@ -73,26 +90,16 @@ func startPullConsumer(topic string, selector consumer.MessageSelector, options 
 	return pull, pull.Start()
 }
 
-func (c *receiver) keep(messages []*primitive.MessageExt) {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	c.inbox = append(c.inbox, describe(messages)...)
-}
-
 func (c *receiver) received() []object {
 	for c.lite != nil {
 		polled, err := c.lite.Poll(context.Background(), time.Millisecond)
 		if err != nil {
 			break
 		}
-		c.keep(polled.GetMsgList())
+		c.inbox.keep(polled.GetMsgList()...)
 		c.lite.ACK(context.Background(), polled, consumer.ConsumeSuccess)
 	}
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	messages := append([]object{}, c.inbox...)
-	c.inbox = nil
-	return messages
+	return c.inbox.take()
 }
 
 func (c *receiver) unsubscribe() error {
@@ -131,16 +138,4 @@ func (c *receiver) pull(r *request) (answer object, err error) {
 		"status": pullStatuses[result.Status], "next": result.NextBeginOffset,
 		"min": result.MinOffset, "max": result.MaxOffset, "messages": describe(result.GetMessageExts()),
 	}, nil
-}
-
-func describe(messages []*primitive.MessageExt) []object {
-	all := []object{}
-	for _, m := range messages {
-		all = append(all, object{
-			"topic": m.Topic, "queue": describeQueue(m.Queue), "offset": m.QueueOffset, "id": m.MsgId,
-			"offset_id": m.OffsetMsgId, "body": string(m.Body), "flag": m.Flag, "properties": m.GetProperties(),
-			"stored_size": m.StoreSize, "store_time": m.StoreTimestamp,
-		})
-	}
-	return all
 }

@@ -2,16 +2,24 @@ package main
 
 import (
 	"context"
+	"sync"
+	"time"
 
 	"github.com/apache/rocketmq-client-go/v2"
+	"github.com/apache/rocketmq-client-go/v2/consumer"
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/apache/rocketmq-client-go/v2/producer"
 )
 
+const replyTimeout = 20 * time.Second
+
 // A producer with default settings, started at first use.
 type sender struct {
-	nameservers primitive.NamesrvAddr
-	producer    rocketmq.Producer
+	nameservers  primitive.NamesrvAddr
+	trace        *primitive.TraceConfig
+	starting     sync.Mutex
+	producer     rocketmq.Producer
+	transactions transactions
 }
 
 // The client's default selector, except for a message that names its queue.
@@ -25,11 +33,17 @@ func (s namedOrNext) Select(m *primitive.Message, all []*primitive.MessageQueue,
 }
 
 func (s *sender) start() (err error) {
+	s.starting.Lock()
+	defer s.starting.Unlock()
 	if s.producer != nil {
 		return nil
 	}
-	s.producer, err = rocketmq.NewProducer(producer.WithNameServer(s.nameservers), producer.WithGroupName("producers"),
-		producer.WithQueueSelector(namedOrNext{producer.NewRoundRobinQueueSelector()}))
+	options := []producer.Option{producer.WithNameServer(s.nameservers), producer.WithGroupName("producers"),
+		producer.WithQueueSelector(namedOrNext{producer.NewRoundRobinQueueSelector()})}
+	if s.trace != nil {
+		options = append(options, producer.WithTrace(s.trace))
+	}
+	s.producer, err = rocketmq.NewProducer(options...)
 	if err != nil {
 		return err
 	}
@@ -38,6 +52,9 @@ func (s *sender) start() (err error) {
 
 // One outcome per call of the client: a batch is one call, and a one-way send has an outcome only if it fails.
 func (s *sender) send(r *request) ([]object, error) {
+	if r.Mode == "transaction" {
+		return s.transact(r)
+	}
 	if err := s.start(); err != nil {
 		return nil, err
 	}
@@ -68,6 +85,50 @@ func (s *sender) send(r *request) ([]object, error) {
 		outcomes = append(outcomes, <-done)
 	}
 	return outcomes, nil
+}
+
+func (s *sender) transact(r *request) ([]object, error) {
+	if err := s.transactions.start(s.nameservers); err != nil {
+		return nil, err
+	}
+	outcomes := []object{}
+	for _, message := range messages(r) {
+		if result, err := s.transactions.producer.SendMessageInTransaction(context.Background(), message); err != nil {
+			outcomes = append(outcomes, outcome(nil, err))
+		} else {
+			outcomes = append(outcomes, receipt(result.SendResult, nil))
+		}
+	}
+	return outcomes, nil
+}
+
+func (s *sender) request(r *request) (object, error) {
+	if err := s.start(); err != nil {
+		return nil, err
+	}
+	reply, err := s.producer.Request(context.Background(), replyTimeout, messages(r)[0])
+	if err != nil {
+		return nil, err
+	}
+	return object{"body": string(reply.Body), "properties": reply.GetProperties()}, nil
+}
+
+// Returns how the send of the reply ended.
+func (s *sender) reply(question *primitive.MessageExt) string {
+	if err := s.start(); err != nil {
+		return err.Error()
+	}
+	reply, err := consumer.CreateReplyMessage(question, nil)
+	if err != nil {
+		return err.Error()
+	}
+	// CreateReplyMessage does not keep the body that it is given.
+	reply.Body = append([]byte("re: "), question.Body...)
+	result, err := s.producer.SendSync(context.Background(), reply)
+	if err != nil {
+		return err.Error()
+	}
+	return sendStatuses[result.Status]
 }
 
 func messages(r *request) (all []*primitive.Message) {

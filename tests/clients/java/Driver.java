@@ -14,8 +14,10 @@ public class Driver {
         if (args.length != 1 || args[0].isBlank()) throw new IllegalArgumentException("usage: Driver NAMESERVER");
         PrintStream answers = new PrintStream(System.out, true, StandardCharsets.UTF_8);
         System.setOut(System.err);
-        Sender sender = new Sender(args[0]);
-        Receiver receiver = new Receiver(args[0]);
+        Settings settings = new Settings(args[0]);
+        Transactions transactions = new Transactions(settings);
+        Sender sender = new Sender(settings, transactions);
+        Receiver receiver = new Receiver(settings, sender);
         Traffic traffic = new Traffic(args[0]);
         BufferedReader requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         for (String line; (line = requests.readLine()) != null; ) {
@@ -24,7 +26,13 @@ public class Driver {
             try {
                 answer = Map.of("Ok", switch (request.getString("verb")) {
                     case "version" -> MQVersion.getVersionDesc(MQVersion.CURRENT_VERSION);
+                    case "settings" -> settings.change(request);
                     case "send" -> sender.send(request);
+                    case "recall" -> sender.recall(request);
+                    case "request" -> sender.request(request);
+                    case "decide" -> transactions.decide(request);
+                    case "checks" -> transactions.checks();
+                    case "find" -> Queries.find(sender.producer(request.getString("topic")), request);
                     case "offsets" -> sender.offsets(request);
                     case "subscribe" -> receiver.subscribe(request);
                     case "received" -> receiver.received();

@@ -5,9 +5,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.Set;
 import java.util.concurrent.BlockingQueue;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.LinkedBlockingQueue;
 import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
@@ -25,15 +23,16 @@ import org.apache.rocketmq.common.message.MessageQueue;
 /** At most one subscription, whose messages are kept until they are asked for, and single pulls. */
 @SuppressWarnings("deprecation")
 class Receiver {
-    private final String nameserver;
+    private final Settings settings;
+    private final Sender sender;
     private final BlockingQueue<Object> inbox = new LinkedBlockingQueue<>();
-    private final Set<String> failedOnce = ConcurrentHashMap.newKeySet();
     private DefaultMQPushConsumer push;
     private DefaultLitePullConsumer lite;
     private org.apache.rocketmq.client.consumer.DefaultMQPullConsumer puller;
 
-    Receiver(String nameserver) {
-        this.nameserver = nameserver;
+    Receiver(Settings settings, Sender sender) {
+        this.settings = settings;
+        this.sender = sender;
     }
 
     Object subscribe(JSONObject request) throws Exception {
@@ -45,15 +44,16 @@ class Receiver {
         ConsumeFromWhere from = request.getBooleanValue("from_last")
             ? ConsumeFromWhere.CONSUME_FROM_LAST_OFFSET : ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET;
         if (style.equals("lite")) {
-            lite = new DefaultLitePullConsumer(request.getString("group"));
-            lite.setNamesrvAddr(nameserver);
-            lite.setConsumeFromWhere(from);
-            lite.subscribe(topic, selector);
-            lite.start();
+            DefaultLitePullConsumer consumer = settings.apply(new DefaultLitePullConsumer(request.getString("group")));
+            consumer.setConsumeFromWhere(from);
+            consumer.subscribe(topic, selector);
+            consumer.start();
+            lite = consumer;
             return true;
         }
-        DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(request.getString("group"));
-        consumer.setNamesrvAddr(nameserver);
+        DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(request.getString("group"), settings.traced, null);
+        settings.apply(consumer);
+        if (request.get("max_retries") != null) consumer.setMaxReconsumeTimes(request.getIntValue("max_retries"));
         consumer.setConsumeFromWhere(from);
         consumer.subscribe(topic, selector);
         if (style.equals("broadcast")) {
@@ -63,20 +63,30 @@ class Receiver {
         if (style.equals("orderly")) {
             consumer.registerMessageListener((MessageListenerOrderly) (messages, context) -> {
                 inbox.addAll(describe(messages));
-                return ConsumeOrderlyStatus.SUCCESS;
+                return fails(messages.get(0))
+                    ? ConsumeOrderlyStatus.SUSPEND_CURRENT_QUEUE_A_MOMENT : ConsumeOrderlyStatus.SUCCESS;
             });
         } else {
             consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
-                if (style.equals("failing") && failedOnce.add(messages.get(0).getMsgId())) {
-                    return ConsumeConcurrentlyStatus.RECONSUME_LATER;
-                }
+                MessageExt message = messages.get(0);
+                if (style.equals("replying")) message.putUserProperty("replied", sender.reply(message));
                 inbox.addAll(describe(messages));
-                return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
+                if (!fails(message)) return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
+                context.setDelayLevelWhenNextConsume(number(message, "retryLevel"));
+                return ConsumeConcurrentlyStatus.RECONSUME_LATER;
             });
         }
         consumer.start();
         push = consumer;
         return true;
+    }
+
+    private static boolean fails(MessageExt message) {
+        return message.getReconsumeTimes() < number(message, "failures");
+    }
+
+    private static int number(MessageExt message, String property) {
+        return Integer.parseInt(message.getProperties().getOrDefault(property, "0"));
     }
 
     Object received() {
@@ -102,8 +112,7 @@ class Receiver {
     Object pull(JSONObject request) throws Exception {
         if (puller == null) {
             puller = new org.apache.rocketmq.client.consumer.DefaultMQPullConsumer("pullers");
-            puller.setNamesrvAddr(nameserver);
-            puller.start();
+            settings.apply(puller).start();
         }
         MessageQueue queue = Sender.queue(request);
         PullResult result =
@@ -113,19 +122,23 @@ class Receiver {
             "messages", describe(Objects.requireNonNullElse(result.getMsgFoundList(), List.of())));
     }
 
-    private static List<Map<String, Object>> describe(List<MessageExt> messages) {
+    static List<Map<String, Object>> describe(List<MessageExt> messages) {
         return messages.stream().map(message -> {
             Map<String, Object> fields = new HashMap<>();
             fields.put("topic", message.getTopic());
-            fields.put("queue", Map.of("broker", message.getBrokerName(), "id", message.getQueueId()));
+            String broker = Objects.requireNonNullElse(message.getBrokerName(), "");
+            fields.put("queue", Map.of("broker", broker, "id", message.getQueueId()));
             fields.put("offset", message.getQueueOffset());
             fields.put("id", message.getMsgId());
-            fields.put("offset_id", ((MessageClientExt) message).getOffsetMsgId());
+            fields.put("offset_id", message instanceof MessageClientExt own ? own.getOffsetMsgId() : message.getMsgId());
             fields.put("body", new String(message.getBody(), StandardCharsets.UTF_8));
             fields.put("flag", message.getFlag());
             fields.put("properties", new HashMap<>(message.getProperties()));
             fields.put("stored_size", message.getStoreSize());
             fields.put("store_time", message.getStoreTimestamp());
+            fields.put("born_time", message.getBornTimestamp());
+            fields.put("arrival_time", System.currentTimeMillis());
+            fields.put("retries", message.getReconsumeTimes());
             return fields;
         }).toList();
     }

@@ -18,7 +18,6 @@ with_every_client!(
     an_orderly_consumer_locks_its_queues_and_keeps_their_order,
     a_group_resumes_where_it_stopped_after_consumer_and_broker_restarts,
     a_group_whose_offset_is_past_the_end_is_moved_back,
-    a_message_whose_consumption_fails_comes_again,
 );
 
 /// Sends one message to each of four queues, and tells from which queues each client got one.
@@ -188,13 +187,4 @@ async fn a_group_whose_offset_is_past_the_end_is_moved_back(sdk: Sdk) {
     assert_eq!(eventually("a corrected offset", corrected).await, 5);
     client.send("orders", ["new"]).await;
     assert_eq!(bodies(&client.receive(1).await), ["new"]);
-}
-
-async fn a_message_whose_consumption_fails_comes_again(sdk: Sdk) {
-    let cluster = Cluster::start("").await;
-    cluster.create_topic("orders", 1).await;
-    let mut client = cluster.driver(sdk).await;
-    client.send("orders", ["stubborn"]).await;
-    client.subscribe(&Subscription::new("billing", "orders").style(Style::Failing)).await;
-    assert_eq!(bodies(&client.receive(1).await), ["stubborn"]);
 }

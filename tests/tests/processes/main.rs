@@ -25,11 +25,14 @@ macro_rules! with_every_client {
 }
 
 mod bad_input;
+mod delays;
 mod dev;
+mod filters;
 mod groups;
 mod ledger;
 mod nameserver;
 mod pulling;
+mod queries;
 mod recovery;
 mod relaying;
 mod replication;
@@ -37,6 +40,12 @@ mod replication_damage;
 mod replication_elected;
 mod replication_lease;
 mod replication_orders;
+mod replies;
 mod retention;
+mod retries;
+mod scenes;
 mod sending;
+mod takeover;
 mod topics;
+mod traces;
+mod transactions;

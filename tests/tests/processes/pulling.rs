@@ -120,14 +120,3 @@ async fn java_finds_the_ends_of_a_queue_and_an_offset_by_time() {
         assert_eq!((empty.min, empty.max, empty.at_time, empty.earliest_time), (0, 0, 0, -1));
     }
 }
-
-#[tokio::test]
-async fn a_java_consumer_with_an_sql_filter_is_told_at_start_that_there_is_none() {
-    let cluster = Cluster::start("").await;
-    cluster.create_topic("orders", 1).await;
-    for sdk in [Sdk::Java4, Sdk::Java5] {
-        let by_sql = Subscription { sql: true, ..Subscription::new("billing", "orders").filter("amount > 5") };
-        let error = cluster.driver(sdk).await.try_subscribe(&by_sql).await.unwrap_err();
-        assert!(error.contains("SQL"), "{error}");
-    }
-}

@@ -18,9 +18,13 @@ pub struct Set {
 impl Set {
     /// Both replicas are ready, and hold 100 messages in queue 0 of `orders`.
     pub async fn start(api: FakeApi) -> Self {
+        Self::start_with(api, "").await
+    }
+
+    pub async fn start_with(api: FakeApi, settings: &str) -> Self {
         let nameserver = Server::nameserver("").await;
         let replicas = [0, 1].map(|id| {
-            let settings = format!("electionLease={LEASE} replicaId={id} nodeName=node-{id}");
+            let settings = format!("electionLease={LEASE} replicaId={id} nodeName=node-{id} {settings}");
             let mut replica = Server::new_broker(Maker::Gantry, &nameserver.address(), &settings);
             replica.set_variable("KUBECONFIG", api.kubeconfig().to_str().unwrap());
             ["HTTPS_PROXY", "https_proxy"].into_iter().for_each(|name| replica.set_variable(name, ""));
@@ -34,7 +38,7 @@ impl Set {
     }
 
     /// Waits until the record names a master that is ready and routed to, and returns it.
-    async fn master(&self) -> usize {
+    pub async fn master(&self) -> usize {
         eventually("a master", async || {
             let Leadership::Held(master) = self.api.record().leadership() else { return None };
             let (index, brokers) =

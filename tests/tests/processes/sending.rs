@@ -79,9 +79,6 @@ async fn a_refused_send_says_why_and_stores_nothing(sdk: Sdk) {
         (Mode::Batch, 0, vec![plain(), Message::from("x".repeat(3000))], "maxMessageSize"),
         (Mode::Sync, 0, vec![plain().with_property("long", &"p".repeat(40_000))], "properties"),
         (Mode::Sync, 9, vec![plain()], "queue"),
-        (Mode::Sync, 0, vec![plain().with_property("DELAY", "3")], "delay"),
-        (Mode::Sync, 0, vec![plain().with_property("TIMER_DELAY_SEC", "10")], "delay"),
-        (Mode::Sync, 0, vec![plain().with_property("TRAN_MSG", "true")], "transaction"),
     ];
     for (mode, queue, messages, cause) in cases {
         let outcome = client.try_send(mode, "orders", Some(Queue::new(queue)), messages).await.remove(0);
