@@ -46,6 +46,7 @@ mod retries;
 mod scenes;
 mod sending;
 mod takeover;
+mod tools;
 mod topics;
 mod traces;
 mod transactions;

@@ -1,0 +1,114 @@
+//! Every command of `mqadmin`: run by one of the stories, or left out for a reason.
+
+use gantry_tests::Cluster;
+
+use super::console::Console;
+use super::{consumers, messages, resets, setup, statistics, upkeep};
+
+const COVERED: [&str; 6] = [
+    setup::COMMANDS,
+    upkeep::COMMANDS,
+    messages::COMMANDS,
+    consumers::COMMANDS,
+    resets::COMMANDS,
+    statistics::COMMANDS,
+];
+
+/// By reason. A command that can reach a broker has the arguments that take it there.
+const EXCLUDED: [(&str, &[&str]); 9] = [
+    (
+        "Gantry has no RocksDB",
+        &[
+            "exportMetadataInRocksDB",
+            "rocksDBConfigToJson -b $broker -t topics",
+            "checkRocksdbCqWriteProgress -c $cluster -n $nameserver",
+            "switchTimerEngine -b $broker -e ROCKSDB_TIMELINE",
+        ],
+    ),
+    (
+        "Gantry elects its masters without Apache's controller",
+        &[
+            "getSyncStateSet",
+            "getControllerMetaData",
+            "getControllerConfig",
+            "updateControllerConfig",
+            "electMaster",
+            "cleanBrokerMetadata",
+            "getBrokerEpoch -c $cluster",
+            "resetMasterFlushOffset -b $broker -o 0",
+        ],
+    ),
+    ("there is no container of several brokers", &["addBroker", "removeBroker"]),
+    ("there are no static topics", &["updateStaticTopic -c $cluster -t fixed -qn 2", "remappingStaticTopic"]),
+    ("it reads a file of Apache's compacted topics", &["dumpCompactionLog"]),
+    (
+        "they tune how Apache reads its log",
+        &[
+            "getColdDataFlowCtrInfo -b $broker",
+            "updateColdDataFlowCtrGroupConfig -b $broker -g billing -v 1",
+            "removeColdDataFlowCtrGroupConfig -b $broker -g billing",
+            "setCommitLogReadAheadMode -b $broker -m 1",
+        ],
+    ),
+    (
+        "there are no lite topics",
+        &[
+            "getBrokerLiteInfo -b $broker",
+            "getParentTopicInfo -p orders",
+            "getLiteTopicInfo -p orders -l one",
+            "getLiteClientInfo -p orders -g billing -c one",
+            "getLiteGroupInfo -p orders -g billing",
+            "triggerLiteDispatch -p orders -g billing",
+        ],
+    ),
+    (
+        "there is no pop consumption",
+        &["setConsumeMode -b $broker -t orders -g billing -m POP", "exportPopRecord -b $broker"],
+    ),
+    (
+        "there is no ACL",
+        &[
+            "createUser -b $broker -u ann -p example",
+            "updateUser -b $broker -u ann -p example",
+            "deleteUser -b $broker -u ann",
+            "getUser -b $broker -u ann",
+            "listUser -b $broker",
+            "copyUser -f $broker -t $broker",
+            "createAcl -b $broker -s User:ann -r Topic:orders -a Pub -d Allow",
+            "updateAcl -b $broker -s User:ann -r Topic:orders -a Pub -d Allow",
+            "deleteAcl -b $broker -s User:ann",
+            "getAcl -b $broker -s User:ann",
+            "listAcl -b $broker",
+            "copyAcl -f $broker -t $broker",
+        ],
+    ),
+];
+
+fn name_in(line: &str) -> &str {
+    line.split(' ').next().unwrap()
+}
+
+#[tokio::test]
+async fn every_command_is_covered_or_told_that_it_is_not_supported() {
+    let cluster = Cluster::start("").await;
+    cluster.create_topic("orders", 1).await;
+    let mut console = Console::of(&cluster);
+
+    let help = console.run("").await;
+    let mut offered: Vec<_> = help.lines().skip(1).take_while(|line| !line.is_empty()).map(name_in).collect();
+    let excluded = EXCLUDED.iter().flat_map(|(_, commands)| commands.iter().copied().map(name_in));
+    let mut listed: Vec<_> = COVERED.iter().flat_map(|names| names.split_whitespace()).chain(excluded).collect();
+    offered.sort();
+    listed.sort();
+    assert_eq!(offered, listed);
+
+    if cluster.is_apache() {
+        return;
+    }
+    for (reason, commands) in EXCLUDED {
+        for command in commands.iter().filter(|command| command.contains(' ')) {
+            let printed = console.run(&command.replace("$nameserver", &cluster.nameserver.address())).await;
+            assert!(printed.contains("not supported"), "{reason}, but {command} printed:\n{printed}");
+        }
+    }
+}
