@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use gantry_protocol::{KvConfig, LogOffset};
 use gantry_store::Store;
@@ -10,6 +11,9 @@ use tokio::sync::futures::OwnedNotified;
 use tokio::sync::{Notify, watch};
 
 use crate::catalog::{Catalog, Effect};
+use crate::config::BrokerConfig;
+use crate::held::{LEVEL_TOPIC, TIMER_TOPIC};
+use crate::live::Live;
 
 pub struct Journal {
     store: Store<Catalog>,
@@ -18,10 +22,14 @@ pub struct Journal {
     topics_changed: watch::Sender<()>,
     kv: watch::Sender<Arc<KvConfig>>,
     flush_wanted: Notify,
+    timer_arrival: Notify,
+    file_config: BrokerConfig,
+    live: watch::Sender<Arc<Live>>,
 }
 
 impl Journal {
-    pub fn new(store: Store<Catalog>) -> Self {
+    pub fn new(store: Store<Catalog>, file_config: BrokerConfig) -> Self {
+        let live = watch::Sender::new(Live::new(&file_config, &store.machine(), None));
         let kv = watch::Sender::new(store.machine().kv.clone());
         Self {
             store,
@@ -29,6 +37,9 @@ impl Journal {
             topics_changed: watch::Sender::new(()),
             kv,
             flush_wanted: Notify::new(),
+            timer_arrival: Notify::new(),
+            file_config,
+            live,
         }
     }
 
@@ -42,6 +53,9 @@ impl Journal {
         if !committed.arrivals.is_empty() {
             let mut waiting = self.waiting_pulls.lock();
             for (topic, queue_id) in committed.arrivals {
+                if matches!(&*topic, LEVEL_TOPIC | TIMER_TOPIC) {
+                    self.timer_arrival.notify_one();
+                }
                 if let Some(pulls) = waiting.get_mut(&*topic).and_then(|queues| queues.remove(&queue_id)) {
                     pulls.notify_waiters();
                 }
@@ -50,10 +64,13 @@ impl Journal {
         if self.store.wants_flush() {
             self.flush_wanted.notify_one();
         }
-        if committed.effects.contains(&Effect::TopicsChanged) {
+        if committed.effects.contains(&Effect::Live) {
+            self.announce_live();
+        }
+        if committed.effects.contains(&Effect::Topics) {
             self.announce_topics();
         }
-        if committed.effects.contains(&Effect::KvChanged) {
+        if committed.effects.contains(&Effect::Kv) {
             self.announce_kv();
         }
     }
@@ -61,6 +78,7 @@ impl Journal {
     /// To be called when a cut or a seed has changed the state without a commit.
     pub fn state_replaced(&self) {
         self.waiting_pulls.lock().drain().flat_map(|(_, queues)| queues).for_each(|(_, pulls)| pulls.notify_waiters());
+        self.announce_live();
         self.announce_topics();
         self.announce_kv();
     }
@@ -69,6 +87,25 @@ impl Journal {
     pub fn arrival(&self, topic: &str, queue_id: u32) -> OwnedNotified {
         let mut waiting = self.waiting_pulls.lock();
         waiting.entry(topic.to_owned()).or_default().entry(queue_id).or_default().clone().notified_owned()
+    }
+
+    /// Makes the pulls that are held on a topic look again.
+    pub fn wake_pulls(&self, topic: &str) {
+        self.waiting_pulls.lock().remove(topic).into_iter().flatten().for_each(|(_, pulls)| pulls.notify_waiters());
+    }
+
+    /// Completes when a timer may have been committed since the last time that it did.
+    pub async fn timer_arrival(&self) {
+        self.timer_arrival.notified().await;
+    }
+
+    pub fn live(&self) -> Arc<Live> {
+        self.live.borrow().clone()
+    }
+
+    /// Whether the config in effect is `wanted` within that time.
+    pub async fn becomes(&self, wanted: &BrokerConfig, patience: Duration) -> bool {
+        tokio::time::timeout(patience, self.live.subscribe().wait_for(|live| live.config == *wanted)).await.is_ok()
     }
 
     pub fn topic_changes(&self) -> watch::Receiver<()> {
@@ -90,6 +127,11 @@ impl Journal {
         let deleted = waiting.extract_if(|topic, _| !catalog.topics.contains_key(topic));
         deleted.flat_map(|(_, queues)| queues).for_each(|(_, pulls)| pulls.notify_waiters());
         self.topics_changed.send_replace(());
+    }
+
+    fn announce_live(&self) {
+        let live = Live::new(&self.file_config, &self.store.machine(), Some(&self.live()));
+        self.live.send_replace(live);
     }
 
     fn announce_kv(&self) {

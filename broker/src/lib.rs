@@ -3,23 +3,32 @@
 //! A request comes in through `connection`, and is served by one of the `handlers` from the `node`. Whatever it
 //! changes goes into the log through the master's `term`; `replica` copies the log and decides what is committed;
 //! the `journal` then applies it to the store and to the `catalog`.
+//!
+//! A message that is `held` back waits for its `timers` or `transactions`, which the master's `office` runs.
 
 mod catalog;
+mod clients;
 pub mod config;
 mod connection;
 mod consumers;
 mod handlers;
+mod held;
 mod journal;
 mod listing;
+mod live;
 mod node;
 mod office;
 mod refusal;
 mod registration;
 mod replica;
+mod retention;
 mod server;
+mod stats;
 mod stop;
 mod term;
+mod timers;
 mod topics;
+mod transactions;
 mod upkeep;
 
 pub use config::BrokerConfig;

@@ -46,7 +46,7 @@ impl Node {
     pub async fn routes_published(&self) {
         let version = self.refresh_listing();
         let mut status = self.lister.status.subscribe();
-        if !self.config.nameservers.is_empty() {
+        if self.config.has_nameservers() {
             let acknowledged = status.wait_for(|status| status.acknowledged_version >= version);
             let _ = tokio::time::timeout(ACKNOWLEDGEMENT_PATIENCE, acknowledged).await;
         }
@@ -61,7 +61,7 @@ impl Node {
             Standing::Master { .. } | Standing::Slave { .. } => {}
         }
         // Losing the nameservers later is no fault of this replica, and clients keep their routes.
-        let registered = self.config.nameservers.is_empty() || self.lister.status.borrow().registered;
+        let registered = !self.config.has_nameservers() || self.lister.status.borrow().registered;
         if self.lister.was_registered.fetch_or(registered, Ordering::Relaxed) || registered {
             Ok(())
         } else {
@@ -90,9 +90,10 @@ impl Node {
             Standing::Slave { broker_id, in_sync, term, .. } if in_sync || term.is_none() => (broker_id, term),
             _ => return None,
         };
-        let mut topics = self.store().machine().topic_table(&self.built_in_topics).topic_config_table;
+        let live = self.live();
+        let mut topics = self.store().machine().topic_table(&live.built_in_topics).topic_config_table;
         for topic in topics.values_mut() {
-            topic.perm = topic.perm & (self.permission() | Perm::INHERIT);
+            topic.perm = topic.perm & (live.permission() | Perm::INHERIT);
         }
         let (client_address, replication_address) = (self.config.client_address(), self.config.replication_address());
         Some(Listing { version, broker_id, client_address, replication_address, term, topics })

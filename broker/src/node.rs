@@ -6,20 +6,23 @@ use std::net::SocketAddrV4;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-use gantry_protocol::Perm;
-use gantry_protocol::body::TopicConfig;
+use gantry_protocol::QueueOffset;
+use gantry_protocol::body::MessageQueue;
 use gantry_store::{Store, StoreError};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 
-use crate::catalog::{ByName, Catalog};
+use crate::catalog::Catalog;
+use crate::clients::{Calls, Clients};
 use crate::config::BrokerConfig;
 use crate::connection::Session;
 use crate::consumers::{ConnectionId, Roster};
 use crate::journal::Journal;
 use crate::listing::Lister;
+use crate::live::Live;
 use crate::refusal::Refusal;
 use crate::replica::{Replica, Standing};
+use crate::stats::Stats;
 use crate::term::Term;
 
 /// Where requests for the master should go.
@@ -34,12 +37,10 @@ pub enum Master {
 }
 
 pub struct Node {
+    /// As the broker was started. The keys that can change since are in [`Self::live`].
     pub config: BrokerConfig,
-    pub built_in_topics: ByName<TopicConfig>,
     /// The address that message ids carry.
     pub store_host: SocketAddrV4,
-    /// The encoded properties that every stored message gets.
-    pub added_properties: Vec<u8>,
     pub started_ms: i64,
 
     pub journal: Arc<Journal>,
@@ -52,6 +53,11 @@ pub struct Node {
     /// Every replica has its own, because consumers send heartbeats to each. Only a master's reaches the log.
     pub roster: Mutex<Roster>,
     pub sessions: Mutex<HashMap<ConnectionId, Arc<Session>>>,
+    pub clients: Mutex<Clients>,
+    pub calls: Calls,
+    pub stats: Stats,
+    /// A query by key may read much of the log, so few run at once.
+    pub key_queries: Semaphore,
     /// Signalled when the roster or the offset buffer has something for the log.
     pub unwritten: Notify,
 }
@@ -105,12 +111,18 @@ impl Node {
         }
     }
 
-    pub fn permission(&self) -> Perm {
-        Perm(self.config.permission.into())
+    pub fn live(&self) -> Arc<Live> {
+        self.journal.live()
     }
 
-    pub fn topic<'a>(&'a self, catalog: &'a Catalog, name: &str) -> Option<&'a TopicConfig> {
-        catalog.topics.get(name).map(|topic| &topic.config).or_else(|| self.built_in_topics.get(name))
+    /// A group's offset, even if the log does not have it yet.
+    pub fn offset(&self, topic: &str, group: &str, queue_id: u32) -> Option<QueueOffset> {
+        let buffered = self.term().ok().and_then(|term| term.offsets.lock().get(topic, group, queue_id));
+        buffered.or_else(|| self.store().machine().offset(topic, group, queue_id))
+    }
+
+    pub fn message_queue(&self, topic: &str, queue_id: u32) -> MessageQueue {
+        MessageQueue { topic: topic.to_owned(), broker_name: self.config.broker_name.clone(), queue_id }
     }
 
     /// Runs store calls that may wait for the disk, away from the threads that serve connections.
@@ -119,7 +131,11 @@ impl Node {
         work: impl FnOnce(&Store<Catalog>) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
         let journal = self.journal.clone();
-        match tokio::task::spawn_blocking(move || work(journal.store())).await {
+        self.blocking(move || work(journal.store())).await
+    }
+
+    pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        match tokio::task::spawn_blocking(work).await {
             Ok(result) => result,
             Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
             // The runtime is shutting down, and this task with it.

@@ -1,4 +1,4 @@
-//! A master's own work: taking office, writing offsets and members to the log, and letting things expire.
+//! A master's own work: taking office, writing offsets and members to the log, and letting members and locks expire.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -45,6 +45,10 @@ impl Node {
                 self.roster_changed(&rebalance);
             }
             let Ok(term) = self.term() else { continue };
+            {
+                let roster = self.roster.lock();
+                term.broadcasts.lock().retain_groups(|group| roster.is_broadcast(group));
+            }
             let mut locks = term.locks.lock();
             for (group, queues) in locks.expired(Instant::now()) {
                 if term.append(Change::Locks { group: group.clone(), holder: None, queues: queues.clone() }).is_ok() {
@@ -87,7 +91,13 @@ impl Node {
             roster.inherit(&logged, Instant::now());
             self.term.send_replace(Some(term.clone()));
         }
-        tokio::join!(self.keep_writing(&term), self.wake_consumers(logged.keys())).0
+        tokio::join!(
+            self.keep_writing(&term),
+            self.keep_time(&term),
+            self.check_transactions(&term),
+            self.wake_consumers(logged.keys())
+        )
+        .0
     }
 
     /// A rebalance makes a consumer use its connection to the last master, and so find out that it is dead.

@@ -29,6 +29,16 @@ impl Refusal {
         Self::new(response::INVALID_PARAMETER, remark)
     }
 
+    /// The message breaks a rule.
+    pub fn illegal(remark: impl ToString) -> Self {
+        Self::new(response::MESSAGE_ILLEGAL, remark)
+    }
+
+    /// Apache's code for whatever has no code of its own.
+    pub fn failed(remark: impl ToString) -> Self {
+        Self::new(response::SYSTEM_ERROR, remark)
+    }
+
     pub fn no_topic(topic: &str) -> Self {
         Self::new(response::TOPIC_NOT_EXIST, format_args!("topic {topic:?} does not exist; create it first"))
     }
@@ -61,7 +71,9 @@ impl From<StoreError> for Refusal {
         match error {
             StoreError::NotLeading => Self::NotMaster,
             // Every client retries a send on this code.
-            StoreError::DiskFull(_) | StoreError::Busy => Self::new(response::SERVICE_NOT_AVAILABLE, error),
+            StoreError::DiskFull(_) | StoreError::Busy | StoreError::IndexBehind { .. } => {
+                Self::new(response::SERVICE_NOT_AVAILABLE, error)
+            }
             StoreError::TooLarge { .. } => Self::new(response::MESSAGE_ILLEGAL, error),
             _ => {
                 tracing::error!("{error}");

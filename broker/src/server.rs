@@ -8,10 +8,9 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use gantry_daemon::Probes;
-use gantry_protocol::record::encode_property;
 use gantry_store::{Store, StoreError, StoreOptions};
 use tokio::net::TcpListener;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -25,10 +24,11 @@ use crate::listing::Lister;
 use crate::node::{Node, now_ms};
 use crate::registration::{self, RegistrationConfig};
 use crate::replica::{self, Replica, ReplicaError};
-use crate::{connection, stop, topics, upkeep};
+use crate::{connection, stop, upkeep};
 
 /// How long a stop waits for each of its steps that depends on others.
 const STOP_PATIENCE: Duration = Duration::from_secs(3);
+const KEY_QUERIES: usize = 2;
 
 /// Why a broker cannot start or go on. Each message is one line.
 #[derive(Debug, thiserror::Error)]
@@ -65,15 +65,13 @@ impl Broker {
         let (store, import) = open_store(&config).await?;
         let listeners =
             [listen(&config, "listenPort", config.listen_port)?, listen(&config, "listenPort - 2", config.vip_port())?];
-        let journal = Arc::new(Journal::new(store));
+        let journal = Arc::new(Journal::new(store, config.clone()));
         let master_address = watch::Sender::new(None);
         let (relay, relayed) = mpsc::channel(1);
         let (replica, replication) =
             Replica::start(&config, journal.clone(), master_address.subscribe(), relay).await?;
         let node = Arc::new(Node {
-            built_in_topics: topics::built_in(&config),
             store_host: store_host(&config).await,
-            added_properties: encode_property("CLUSTER", &config.cluster_name),
             started_ms: now_ms(),
             journal,
             replica,
@@ -82,6 +80,10 @@ impl Broker {
             master_changes: watch::Sender::new(None),
             roster: Default::default(),
             sessions: Default::default(),
+            clients: Default::default(),
+            calls: Default::default(),
+            stats: Default::default(),
+            key_queries: Semaphore::new(KEY_QUERIES),
             unwritten: Default::default(),
             config,
         });
@@ -101,7 +103,7 @@ impl Broker {
         let Self { node, doors, import, replication, master_address, probes: _probes } = self;
         let config = &node.config;
         tracing::info!(name = config.broker_name, address = config.client_address(), store = ?config.store_dir, "broker started");
-        if config.nameservers.is_empty() {
+        if !config.has_nameservers() {
             tracing::warn!("no nameserver is given (-n or namesrvAddr), so clients will not find this broker");
         }
         let mut essential = JoinSet::new();
@@ -149,6 +151,8 @@ async fn keep_house(node: Arc<Node>, import: Import, master: watch::Sender<Optio
         never = node.hold_office(import) => never,
         never = node.watch_master() => never,
         never = node.keep_listed() => never,
+        never = node.keep_stats() => never,
+        never = upkeep::index_keys(&node), if node.config.index_keys => never,
         never = node.expire_consumers() => never,
         never = node.replica.discard_damaged_copies(&node.config), if node.is_elected() => never,
         never = pass_on_master_address => never,
@@ -158,6 +162,7 @@ async fn keep_house(node: Arc<Node>, import: Import, master: watch::Sender<Optio
 async fn register(node: Arc<Node>, stop: CancellationToken) {
     let config = RegistrationConfig {
         nameservers: node.config.nameservers.clone(),
+        address_server: node.config.address_server.clone().map(|url| (url, node.config.address_server_period)),
         cluster: node.config.cluster_name.clone(),
         broker_name: node.config.broker_name.clone(),
         period: node.config.register_period,

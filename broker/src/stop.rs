@@ -52,6 +52,7 @@ pub async fn finish(node: &Node) -> Result<(), StoreError> {
 }
 
 fn write_unwritten(node: &Node) {
+    node.write_totals();
     if let Ok(term) = node.term()
         && let Err(refusal) = node.write_unwritten(&term)
     {

@@ -6,15 +6,20 @@ use std::time::{Duration, Instant};
 use gantry_protocol::code::response;
 use gantry_protocol::record::{NewMessage, Placement};
 use gantry_protocol::{Epoch, LogOffset, QueueOffset};
+use gantry_store::{Priority, Stamp, Store};
 use parking_lot::Mutex;
 
-use crate::catalog::{Change, Offsets};
+use crate::catalog::{Catalog, Change, Offsets};
+use crate::consumers::broadcast::Broadcasts;
 use crate::consumers::rewind::{Place, Rewind};
 use crate::consumers::stranded::Stranded;
 use crate::consumers::{LockTable, OffsetBuffer};
 use crate::journal::Journal;
+use crate::node::now_ms;
 use crate::refusal::Refusal;
 use crate::replica::{Progress, Replica};
+use crate::timers::Timers;
+use crate::transactions::Transactions;
 
 pub enum Waited<T> {
     Found(T),
@@ -28,6 +33,9 @@ pub struct Term {
     pub offsets: Mutex<OffsetBuffer>,
     pub locks: Mutex<LockTable>,
     pub stranded: Mutex<Stranded>,
+    pub broadcasts: Mutex<Broadcasts>,
+    pub timers: Timers,
+    pub transactions: Transactions,
     /// Only in a term that began with a forced promotion.
     pub rewind: Option<Mutex<Rewind>>,
     journal: Arc<Journal>,
@@ -41,9 +49,28 @@ impl Term {
         let (catalog, now) = (journal.store().machine(), Instant::now());
         let locks = Mutex::new(LockTable::inherit(&catalog, now));
         let stranded = Mutex::new(Stranded::new(catalog.members.keys().cloned().collect(), now));
+        let offsets = Mutex::new(OffsetBuffer::inherit(&catalog.resets));
+        let (timers, transactions) =
+            (Timers::new(catalog.timers.clone()), Transactions::new(catalog.transactions.clone()));
         drop(catalog);
         let rewind = replica.was_forced(epoch).then(|| Mutex::new(Rewind::new(journal.store().queue_ends(), now)));
-        Self { epoch, offsets: Mutex::default(), locks, stranded, rewind, journal, replica, patience }
+        Self {
+            epoch,
+            offsets,
+            locks,
+            stranded,
+            broadcasts: Mutex::default(),
+            timers,
+            transactions,
+            rewind,
+            journal,
+            replica,
+            patience,
+        }
+    }
+
+    pub fn store(&self) -> &Store<Catalog> {
+        self.journal.store()
     }
 
     pub fn progress(&self) -> Progress {
@@ -70,9 +97,28 @@ impl Term {
         now_ms: i64,
         placements: &mut Vec<Placement>,
     ) -> Result<LogOffset, Refusal> {
-        let end = self.journal.store().append_messages(self.epoch, entries, now_ms, placements)?;
-        self.replica.appended(end);
-        Ok(end)
+        let live = self.journal.live();
+        let stamp = Stamp { now_ms, mark: &|message| live.mark(message), placements };
+        Ok(self.store().append_messages(self.epoch, entries, stamp).inspect(|&end| self.replica.appended(end))?)
+    }
+
+    pub fn append_message(&self, message: NewMessage<'_>) -> Result<LogOffset, Refusal> {
+        self.append_messages([&[message][..]], now_ms(), &mut Vec::new())
+    }
+
+    /// The messages and the change are one entry: after any crash or failover, both have happened or neither.
+    pub fn append_together(
+        &self,
+        messages: &[NewMessage<'_>],
+        change: Change,
+        priority: Priority,
+    ) -> Result<LogOffset, Refusal> {
+        let live = self.journal.live();
+        let stamp = Stamp { now_ms: now_ms(), mark: &|message| live.mark(message), placements: &mut Vec::new() };
+        Ok(self
+            .store()
+            .append_together(self.epoch, messages, change, priority, stamp)
+            .inspect(|&end| self.replica.appended(end))?)
     }
 
     pub async fn commit(&self, change: Change) -> Result<(), Refusal> {

@@ -6,6 +6,7 @@ use gantry_protocol::name::{self, DEFAULT_TOPIC, DLQ_PREFIX, RETRY_PREFIX};
 
 use crate::catalog::ByName;
 use crate::config::BrokerConfig;
+use crate::{held, transactions};
 
 pub const MAX_TOPICS: usize = 100_000;
 const MAX_QUEUES: u32 = 10_240;
@@ -13,12 +14,13 @@ const MAX_QUEUES: u32 = 10_240;
 const MAX_GROUP_TOPIC_LEN: usize = 255;
 
 /// The topics in which Apache's broker keeps its own state.
-const RESERVED: [&str; 7] = [
+pub const RESERVED: [&str; 8] = [
     DEFAULT_TOPIC,
-    "SCHEDULE_TOPIC_XXXX",
-    "RMQ_SYS_TRANS_HALF_TOPIC",
+    held::LEVEL_TOPIC,
+    held::TIMER_TOPIC,
+    held::HALF_TOPIC,
     "RMQ_SYS_TRANS_OP_HALF_TOPIC",
-    "TRANS_CHECK_MAX_TIME_TOPIC",
+    transactions::ABANDONED_TOPIC,
     "SELF_TEST_TOPIC",
     "OFFSET_MOVED_EVENT",
 ];
@@ -30,7 +32,13 @@ pub fn built_in(config: &BrokerConfig) -> ByName<TopicConfig> {
     };
     let mut topics = ByName::from([model(&config.cluster_name, 16), model(&config.broker_name, 1)]);
     topics.extend(config.auto_create_topics.then(|| model(DEFAULT_TOPIC, config.default_topic_queues)));
+    let plain = [Some(reply_topic(config)), config.serve_trace_topic.then(|| config.trace_topic.clone())];
+    topics.extend(plain.into_iter().flatten().map(|name| (name.clone(), TopicConfig::new(name, 1))));
     topics
+}
+
+pub fn reply_topic(config: &BrokerConfig) -> String {
+    format!("{}_REPLY_TOPIC", config.cluster_name)
 }
 
 pub fn is_reserved(name: &str) -> bool {
@@ -51,7 +59,7 @@ pub fn validate_name(name: &str) -> Result<(), String> {
 pub fn validate(config: &TopicConfig) -> Result<(), String> {
     let name = &config.topic_name;
     validate_name(name)?;
-    if config.read_queue_nums.max(config.write_queue_nums) > MAX_QUEUES {
+    if config.queues() > MAX_QUEUES {
         return Err(format!("topic {name} asks for more than {MAX_QUEUES} queues"));
     }
     if !config.perm.is_valid() {

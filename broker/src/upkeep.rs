@@ -1,12 +1,12 @@
-//! The store's background work: snapshots, retention and the exported files.
+//! The store's background work: snapshots, retention, the key index and the exported files.
 
+use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use gantry_store::{RetentionPolicy, StoreError};
+use gantry_store::StoreError;
 use tokio::time::{MissedTickBehavior, interval};
 
-use crate::catalog::Catalog;
 use crate::catalog::files::Export;
 use crate::node::Node;
 
@@ -23,7 +23,7 @@ pub async fn run(node: Arc<Node>) -> StoreError {
         let result = tokio::select! {
             () = node.journal.flush_wanted() => node.on_disk(|store| store.flush_queues()).await,
             _ = snapshots.tick() => save(&node, &mut exported).await,
-            _ = cleaning.tick() => expire(&node).await,
+            _ = cleaning.tick() => node.expire().await,
         };
         match result {
             Ok(()) | Err(StoreError::NotLeading) => {}
@@ -64,23 +64,18 @@ pub async fn save(node: &Node, exported: &mut Option<u64>) -> Result<(), StoreEr
     Ok(())
 }
 
-async fn expire(node: &Node) -> Result<(), StoreError> {
-    let config = &node.config;
-    let policy = RetentionPolicy {
-        max_age: config.retention,
-        max_log_bytes: Some(config.max_log_size).filter(|&limit| limit > 0),
-        max_disk_percent: config.disk_max_used_percent,
-        delete_unconsumed: config.delete_unconsumed,
-    };
-    if let Ok(term) = node.term() {
-        let epoch = term.epoch;
-        let expired =
-            node.on_disk(move |store| store.expire(epoch, &policy, SystemTime::now(), Catalog::first_unconsumed));
-        if let Some(end) = expired.await? {
-            node.replica.appended(end);
-            // If it commits later than this, the next round deletes its files.
-            let _ = term.committed(end).await;
+/// Runs beside [`run`], so that indexing a long log delays no snapshot.
+pub async fn index_keys(node: &Node) -> Infallible {
+    let mut last_complaint = None;
+    loop {
+        let indexed = node.on_disk(|store| store.index_keys()).await;
+        let complaint = indexed.as_ref().err().map(StoreError::to_string);
+        if let Some(complaint) = complaint.as_ref().filter(|_| complaint != last_complaint) {
+            tracing::warn!("indexing keys failed and will be tried again: {complaint}");
+        }
+        last_complaint = complaint;
+        if !matches!(indexed, Ok(true)) {
+            tokio::time::sleep(SNAPSHOT_INTERVAL).await;
         }
     }
-    node.on_disk(|store| store.delete_expired_files()).await
 }

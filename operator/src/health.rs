@@ -28,6 +28,8 @@ pub enum Health {
 }
 
 impl Health {
+    pub const STARTING: Self = Self::Absent("is starting");
+
     pub fn is_running(&self) -> bool {
         matches!(self, Self::Ready | Self::Unready)
     }
@@ -49,7 +51,7 @@ pub fn health(pod: &Pod) -> Health {
     }
     let Some((container, state)) = server(pod).and_then(|container| Some((container, container.state.as_ref()?)))
     else {
-        return Health::Absent("is starting");
+        return Health::STARTING;
     };
     if state.running.is_some() {
         return Health::Unready;
@@ -60,7 +62,7 @@ pub fn health(pod: &Pod) -> Health {
         return Health::Failing(format!("cannot start: {reason}: {}", waiting.message.as_deref().unwrap_or_default()));
     }
     let last_exit = container.last_state.as_ref().and_then(|last| last.terminated.as_ref());
-    state.terminated.as_ref().or(last_exit).map_or(Health::Absent("is starting"), |exit| Health::Failing(ended(exit)))
+    state.terminated.as_ref().or(last_exit).map_or(Health::STARTING, |exit| Health::Failing(ended(exit)))
 }
 
 /// A server's last line of output is the error that ended it, unless it was killed.

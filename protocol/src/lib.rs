@@ -10,6 +10,7 @@ mod kv_config;
 pub mod name;
 mod perm;
 mod position;
+pub mod property;
 pub mod record;
 
 pub use client::{Client, ClientError};

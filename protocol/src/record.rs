@@ -6,6 +6,8 @@ use std::net::SocketAddrV4;
 
 use bytes::{Buf, BufMut, TryGetError};
 
+use crate::property::VALUE_END;
+pub use crate::property::{encode_property, properties, property};
 use crate::{LogOffset, QueueOffset};
 
 /// One-byte topic length. Every client reads it.
@@ -17,12 +19,12 @@ const MAX_V1_TOPIC_BYTES: usize = i8::MAX as usize;
 const FIXED_BYTES: usize = 91;
 pub const MAX_PROPERTIES_BYTES: usize = i16::MAX as usize;
 
-const NAME_END: u8 = 1;
-const VALUE_END: u8 = 2;
-
 /// Bits of a message's `sysFlag`.
 pub mod sys_flag {
     pub const COMPRESSED: i32 = 0x1;
+    pub const TRANSACTION_PREPARED: i32 = 0x4;
+    pub const TRANSACTION_COMMIT: i32 = 0x8;
+    pub const TRANSACTION_ROLLBACK: i32 = 0xC;
     pub const TRANSACTION_MASK: i32 = 0xC;
     pub const BORN_HOST_V6: i32 = 0x10;
     pub const STORE_HOST_V6: i32 = 0x20;
@@ -133,6 +135,9 @@ pub struct Record<'a> {
     pub flag: i32,
     pub sys_flag: i32,
     pub born_ms: i64,
+    /// An IPv6 host reads as 0.0.0.0.
+    pub born_host: SocketAddrV4,
+    pub store_host: SocketAddrV4,
     pub reconsume_times: i32,
     pub body: &'a [u8],
     pub properties: &'a [u8],
@@ -152,11 +157,10 @@ impl<'a> Record<'a> {
             let queue_offset = QueueOffset(rest.try_get_u64()?);
             let log_offset = LogOffset(rest.try_get_u64()?);
             let sys_flag = rest.try_get_i32()?;
-            let host_len = |v6_bit: i32| if sys_flag & v6_bit == 0 { 8 } else { 20 };
             let born_ms = rest.try_get_i64()?;
-            take(rest, host_len(sys_flag::BORN_HOST_V6))?;
+            let born_host = take_host(rest, sys_flag & sys_flag::BORN_HOST_V6 != 0)?;
             let stored_ms = rest.try_get_i64()?;
-            take(rest, host_len(sys_flag::STORE_HOST_V6))?;
+            let store_host = take_host(rest, sys_flag & sys_flag::STORE_HOST_V6 != 0)?;
             let reconsume_times = rest.try_get_i32()?;
             let _prepared_transaction_offset = rest.try_get_u64()?;
             let body = take_prefixed(rest, 4)?;
@@ -164,8 +168,50 @@ impl<'a> Record<'a> {
             let topic = str::from_utf8(topic).map_err(|_| RecordError::TopicNotText)?;
             let properties = take_prefixed(rest, 2)?;
             let placement = Placement { queue_offset, log_offset, stored_ms };
-            Ok(Self { topic, queue_id, placement, flag, sys_flag, born_ms, reconsume_times, body, properties })
+            Ok(Self {
+                topic,
+                queue_id,
+                placement,
+                flag,
+                sys_flag,
+                born_ms,
+                born_host,
+                store_host,
+                reconsume_times,
+                body,
+                properties,
+            })
         })
+    }
+
+    /// The same message, to be stored again.
+    pub fn as_new(&self) -> NewMessage<'a> {
+        let Self {
+            topic,
+            queue_id,
+            flag,
+            sys_flag,
+            born_ms,
+            born_host,
+            store_host,
+            reconsume_times,
+            body,
+            properties,
+            ..
+        } = *self;
+        NewMessage {
+            topic,
+            queue_id,
+            flag,
+            sys_flag,
+            born_ms,
+            born_host,
+            store_host,
+            reconsume_times,
+            body,
+            properties,
+            added_properties: &[],
+        }
     }
 
     /// Reads a whole pull body.
@@ -197,23 +243,24 @@ impl<'a> BatchItem<'a> {
     }
 }
 
-/// The name and value of each property. The last separator may be missing.
-pub fn properties(encoded: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    let mut start = 0;
-    memchr::memchr_iter(VALUE_END, encoded).chain([encoded.len()]).filter_map(move |end| {
-        let pair = &encoded[start..end];
-        start = encoded.len().min(end + 1);
-        let name_end = pair.iter().position(|&byte| byte == NAME_END)?;
-        Some((&pair[..name_end], &pair[name_end + 1..]))
-    })
+/// Makes a record that [`NewMessage::encode`] wrote name another broker as its store.
+pub fn set_store_host(record: &mut [u8], host: SocketAddrV4) {
+    const POSITION: usize = 64;
+    if let Some(field) = record.get_mut(POSITION..POSITION + 8) {
+        field.copy_from_slice(&host_bytes(host));
+    }
 }
 
-pub fn property<'a>(encoded: &'a [u8], name: &str) -> Option<&'a [u8]> {
-    properties(encoded).find(|(found, _)| *found == name.as_bytes()).map(|(_, value)| value)
+/// The log offset in an id that [`push_offset_id`] made, or that Apache made for an IPv6 host.
+pub fn offset_in_id(id: &str) -> Option<LogOffset> {
+    let valid = matches!(id.len(), 32 | 56) && id.bytes().all(|digit| digit.is_ascii_hexdigit());
+    u64::from_str_radix(valid.then(|| &id[id.len() - 16..])?, 16).ok().map(LogOffset)
 }
 
-pub fn encode_property(name: &str, value: &str) -> Vec<u8> {
-    [name.as_bytes(), &[NAME_END], value.as_bytes(), &[VALUE_END]].concat()
+pub fn offset_id(store_host: SocketAddrV4, offset: LogOffset) -> String {
+    let mut id = String::with_capacity(32);
+    push_offset_id(&mut id, store_host, offset);
+    id
 }
 
 /// Appends the id by which clients name a stored message: its broker and log offset, in hex.
@@ -231,6 +278,11 @@ fn host_bytes(host: SocketAddrV4) -> [u8; 8] {
 
 fn take<'a>(bytes: &mut &'a [u8], len: usize) -> Result<&'a [u8], RecordError> {
     bytes.split_off(..len).ok_or(RecordError::Truncated)
+}
+
+fn take_host(bytes: &mut &[u8], is_v6: bool) -> Result<SocketAddrV4, RecordError> {
+    let ip = if is_v6 { take(bytes, 16).map(|_| 0)? } else { bytes.try_get_u32()? };
+    Ok(SocketAddrV4::new(ip.into(), bytes.try_get_u32()? as u16))
 }
 
 fn take_prefixed<'a>(bytes: &mut &'a [u8], prefix_len: usize) -> Result<&'a [u8], RecordError> {
@@ -305,17 +357,18 @@ mod tests {
     }
 
     #[test]
-    fn a_property_is_found_by_its_whole_name() {
-        let encoded = b"XTAGS\x01no\x02junk\x02\x02TAGS\x01yes";
-        assert_eq!(property(encoded, "TAGS"), Some(&b"yes"[..]));
-        assert_eq!(property(encoded, "junk"), None);
+    fn the_store_host_can_be_replaced() {
+        let (mut bytes, other) = (encode("t", b"x", b"", 0), SocketAddrV4::new([10, 0, 0, 2].into(), 7));
+        set_store_host(&mut bytes, other);
+        let record = Record::read_all(&bytes).unwrap()[0];
+        assert_eq!((record.born_host, record.store_host, record.placement), (HOST, other, PLACEMENT));
     }
 
     #[test]
     fn an_offset_id_is_host_port_and_offset() {
-        let mut id = String::new();
-        push_offset_id(&mut id, HOST, LogOffset(0x1234));
+        let id = offset_id(HOST, LogOffset(0x1234));
         assert_eq!(id, "0A00000100002A9F0000000000001234");
+        assert_eq!([&id, &id[1..], &"é".repeat(16)].map(offset_in_id), [Some(LogOffset(0x1234)), None, None]);
     }
 
     proptest! {

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::log::frame::{Frame, kind};
-use crate::queue::{Birth, Pointer};
+use crate::queue::{Birth, Mark, Pointer};
 use crate::{Result, StoreError};
 
 /// The decoded content of one frame.
@@ -48,7 +48,7 @@ impl Decoder {
         let Some(entry_end) = entry.last().map(Frame::end) else { return Ok(()) };
         for frame in entry {
             let item = match frame.kind {
-                kind::MESSAGE => self.message(&record_in(frame)?),
+                kind::MESSAGE => self.message(message_in(frame)?),
                 kind::EPOCH => Item::Epoch(json_in(frame)?),
                 kind::EXPIRY => Item::Expiry(json_in(frame)?),
                 kind::CHANGE => Item::Change(json_in(frame)?),
@@ -59,17 +59,25 @@ impl Decoder {
         Ok(())
     }
 
-    fn message<C>(&mut self, record: &Record<'_>) -> Item<C> {
+    fn message<C>(&mut self, (record, pointer): (Record<'_>, Pointer)) -> Item<C> {
         if *self.last_topic != *record.topic {
             self.last_topic = record.topic.into();
         }
         let (topic, at) = (self.last_topic.clone(), record.placement.queue_offset);
-        Item::Message { topic, queue_id: record.queue_id, at, pointer: Pointer::to(record) }
+        Item::Message { topic, queue_id: record.queue_id, at, pointer }
     }
 }
 
-pub(crate) fn record_in<'a>(frame: &Frame<'a>) -> Result<Record<'a>> {
-    Record::read(&mut &*frame.payload).map_err(|error| unknown(frame, error))
+pub(crate) fn message_in<'a>(frame: &Frame<'a>) -> Result<(Record<'a>, Pointer)> {
+    let mut rest = frame.payload;
+    let record = Record::read(&mut rest).map_err(|error| unknown(frame, error))?;
+    Ok((record, Pointer::to(&record, Mark::decode(&mut rest))))
+}
+
+/// The record in a message's frame, without the mark that may follow it.
+pub(crate) fn record_bytes<'a>(frame: &Frame<'a>) -> &'a [u8] {
+    let size = frame.payload.first_chunk().map_or(0, |size| u32::from_be_bytes(*size));
+    frame.payload.get(..size as usize).unwrap_or(frame.payload)
 }
 
 fn json_in<T: DeserializeOwned>(frame: &Frame<'_>) -> Result<T> {

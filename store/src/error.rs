@@ -28,6 +28,8 @@ pub enum StoreError {
     NotLeading,
     #[error("too much is waiting for the disk or for a replica; try again")]
     Busy,
+    #[error("the key index lacks {bytes} bytes of the log and is being rebuilt; try again later")]
+    IndexBehind { bytes: u64 },
     #[error("{bytes} bytes are too many for one write; the limit is {limit}")]
     TooLarge { bytes: usize, limit: usize },
     #[error("log offset {offset} has expired; the log starts at {start}")]

@@ -9,7 +9,7 @@ use gantry_protocol::{Epoch, EpochStart, LogOffset, QueueOffset, RunId};
 use crate::entry::{Item, Pending};
 use crate::log::Priority;
 use crate::log::frame::{self, kind};
-use crate::queue::{ByQueue, Pointer, TagHash};
+use crate::queue::{ByQueue, Mark, Pointer, TagHash};
 use crate::retention::SpaceGuard;
 use crate::state::{Machine, QueueEdit, State};
 use crate::{Result, Store, StoreError, Tail};
@@ -50,17 +50,16 @@ impl Office {
         self.next_offsets.entry(topic.clone()).or_default().insert(queue_id, next);
     }
 
-    /// Encodes one entry of messages into the buffer, which will be written at `base`.
+    /// Encodes messages into the buffer, which will be written at `base`. `open` leaves their entry unfinished.
     fn stage<C>(
         &mut self,
         base: LogOffset,
         messages: &[NewMessage<'_>],
-        now_ms: i64,
+        open: bool,
+        stamp: &mut Stamp<'_>,
         pending: &mut VecDeque<Pending<C>>,
-        placements: &mut Vec<Placement>,
     ) {
-        let entry_bytes: usize = messages.iter().map(|message| frame::HEADER_BYTES + message.encoded_len()).sum();
-        let entry_end = base + (self.buffer.len() + entry_bytes) as u64;
+        let first = pending.len();
         for (index, message) in messages.iter().enumerate() {
             let topic = self
                 .next_offsets
@@ -68,18 +67,38 @@ impl Office {
                 .map_or_else(|| message.topic.into(), |(name, _)| name.clone());
             let next = self.next_offsets.entry(topic.clone()).or_default().entry(message.queue_id).or_default();
             let at = std::mem::replace(next, *next + 1);
-            let offset = base + self.buffer.len() as u64;
-            let placement = Placement { queue_offset: at, log_offset: offset, stored_ms: now_ms };
-            let continued = index + 1 < messages.len();
-            frame::push(&mut self.buffer, offset, kind::MESSAGE, continued, |out| message.encode(placement, out));
-            let pointer = Pointer { offset, stored_ms: now_ms, tag: TagHash::in_properties(message.properties) };
+            let (offset, mark) = (base + self.buffer.len() as u64, (stamp.mark)(message));
+            let placement = Placement { queue_offset: at, log_offset: offset, stored_ms: stamp.now_ms };
+            frame::push(&mut self.buffer, offset, kind::MESSAGE, open || index + 1 < messages.len(), |out| {
+                message.encode(placement, out);
+                if mark != Mark::default() {
+                    mark.encode(out);
+                }
+            });
+            let pointer =
+                Pointer { offset, stored_ms: stamp.now_ms, tag: TagHash::in_properties(message.properties), mark };
             pending.push_back(Pending {
-                entry_end,
+                entry_end: offset,
                 item: Item::Message { topic, queue_id: message.queue_id, at, pointer },
             });
-            placements.push(placement);
+            stamp.placements.push(placement);
         }
+        self.end_entry(base, first, pending);
     }
+
+    /// Makes the items from `first` on one entry, which ends where the buffer does.
+    fn end_entry<C>(&self, base: LogOffset, first: usize, pending: &mut VecDeque<Pending<C>>) {
+        pending.range_mut(first..).for_each(|staged| staged.entry_end = base + self.buffer.len() as u64);
+    }
+}
+
+/// What an append gives to each of its messages.
+pub struct Stamp<'a> {
+    pub now_ms: i64,
+    /// It must make no call to the store.
+    pub mark: &'a dyn Fn(&NewMessage<'_>) -> Mark,
+    /// Gets each message's place.
+    pub placements: &'a mut Vec<Placement>,
 }
 
 impl<M: Machine> Store<M> {
@@ -103,26 +122,57 @@ impl<M: Machine> Store<M> {
 
     /// Appends all the entries in one write, or none. Each is a batch that is kept or lost as a whole.
     ///
-    /// Adds each message's place to `placements`, and returns the new end of the log.
+    /// Returns the new end of the log.
     pub fn append_messages<'a>(
         &self,
         epoch: Epoch,
         entries: impl IntoIterator<Item = &'a [NewMessage<'a>]>,
-        now_ms: i64,
-        placements: &mut Vec<Placement>,
+        stamp: Stamp<'_>,
+    ) -> Result<LogOffset> {
+        self.append_staged(epoch, Priority::Message, stamp, |office, base, stamp, pending| {
+            entries.into_iter().for_each(|messages| office.stage(base, messages, false, stamp, pending));
+        })
+    }
+
+    /// Appends messages and a change as one entry. The change must edit no queue.
+    pub fn append_together(
+        &self,
+        epoch: Epoch,
+        messages: &[NewMessage<'_>],
+        change: M::Change,
+        priority: Priority,
+        stamp: Stamp<'_>,
+    ) -> Result<LogOffset> {
+        let payload = serde_json::to_vec(&change)?;
+        self.append_staged(epoch, priority, stamp, |office, base, stamp, pending| {
+            let first = pending.len();
+            office.stage(base, messages, true, stamp, pending);
+            let offset = base + office.buffer.len() as u64;
+            frame::push(&mut office.buffer, offset, kind::CHANGE, false, |out| out.extend_from_slice(&payload));
+            pending.push_back(Pending { entry_end: offset, item: Item::Change(Box::new(change)) });
+            office.end_entry(base, first, pending);
+        })
+    }
+
+    fn append_staged(
+        &self,
+        epoch: Epoch,
+        priority: Priority,
+        mut stamp: Stamp<'_>,
+        stage: impl FnOnce(&mut Office, LogOffset, &mut Stamp<'_>, &mut VecDeque<Pending<M::Change>>),
     ) -> Result<LogOffset> {
         let Tail { pending, office, .. } = &mut *self.tail.lock();
         let office = office.as_mut().filter(|office| office.epoch == epoch).ok_or(StoreError::NotLeading)?;
         if pending.len() > MAX_PENDING_ITEMS || self.state.read().recent_pointers > MAX_RECENT_POINTERS {
             return Err(StoreError::Busy);
         }
-        self.require_space(&mut office.space, now_ms)?;
-
-        let (base, pending_before) = (self.log.end(), pending.len());
-        for messages in entries {
-            office.stage(base, messages, now_ms, pending, placements);
+        if priority == Priority::Message {
+            self.require_space(&mut office.space, stamp.now_ms)?;
         }
-        let written = self.log.append(&office.buffer, Priority::Message);
+
+        let pending_before = pending.len();
+        stage(office, self.log.end(), &mut stamp, pending);
+        let written = self.log.append(&office.buffer, priority);
         office.space.wrote(office.buffer.len() as u64);
         office.buffer.clear();
         office.buffer.shrink_to(KEPT_BUFFER_BYTES);
@@ -130,7 +180,7 @@ impl<M: Machine> Store<M> {
             for refused in pending.drain(pending_before..).rev() {
                 if let Item::Message { topic, queue_id, at, .. } = refused.item {
                     office.set_next_offset(&topic, queue_id, at);
-                    placements.pop();
+                    stamp.placements.pop();
                 }
             }
         }

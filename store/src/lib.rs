@@ -1,4 +1,4 @@
-//! The commit log, its consume queues, recovery and retention.
+//! The commit log, its consume queues and key index, recovery and retention.
 //!
 //! One log holds everything: messages, and the [`Machine`] changes in which the broker keeps its other state. An
 //! entry is *pending* from its append until [`Store::commit`] reaches it, and only then can anyone read it.
@@ -11,6 +11,7 @@
 //! | `lead` | the master, appending |
 //! | `follow` | replication: copying, cutting and seeding |
 //! | `read` | pulls and offset queries |
+//! | `lookup` | finding single messages, by log offset or by key |
 //! | `upkeep` | a background thread: snapshots, expiry and repair |
 //! | `recovery` | start-up |
 //! | `damage` | replication: deciding to rebuild |
@@ -22,8 +23,10 @@ mod entry;
 mod envelope;
 mod error;
 mod follow;
+mod index;
 mod lead;
 mod log;
+mod lookup;
 mod queue;
 mod read;
 mod recovery;
@@ -48,12 +51,15 @@ use crate::disk::{Dir, RealDisk};
 use crate::entry::{Item, Pending};
 pub use crate::error::{Result, StoreError};
 pub use crate::follow::Cut;
+use crate::index::KeyIndex;
 use crate::lead::Office;
+pub use crate::lead::Stamp;
 use crate::log::Log;
-pub use crate::log::MAX_APPEND_BYTES;
+pub use crate::log::{MAX_APPEND_BYTES, Priority};
+pub use crate::lookup::{KeyKind, KeyQuery, Stored};
 use crate::queue::QueueFiles;
-pub use crate::queue::TagHash;
-pub use crate::read::{Batch, ReadRequest};
+pub use crate::queue::{Mark, Pointer, TagHash};
+pub use crate::read::{Batch, Filter, ReadRequest};
 pub use crate::retention::RetentionPolicy;
 use crate::state::State;
 pub use crate::state::{Committed, Machine, QueueEdit};
@@ -87,6 +93,7 @@ pub struct Store<M: Machine> {
     suspect: Mutex<Option<LogOffset>>,
     log: Log,
     queue_files: QueueFiles,
+    index: KeyIndex,
     root: Dir,
     options: StoreOptions,
 }

@@ -3,16 +3,31 @@
 use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 
+use gantry_protocol::record::Record;
 use gantry_protocol::{LogOffset, QueueOffset};
 
-use crate::queue::{Birth, Pointer, TagHash};
+use crate::entry;
+use crate::queue::{Birth, Pointer};
 use crate::state::Machine;
 use crate::{Result, Store, StoreError};
 
 /// A filtered read gives up after this many messages, so that one request does bounded work.
 const MAX_SCANNED: u64 = 4096;
+/// The same for the bytes of the records that it has to look into.
+const MAX_EXAMINED_BYTES: usize = 4 << 20;
 
-#[derive(Clone, Copy, Debug)]
+/// Chooses messages. Its methods must make no call to the store.
+pub trait Filter {
+    /// `false` spares reading the log.
+    fn may_match(&self, pointer: &Pointer) -> bool;
+
+    /// Whether [`Self::matches`] has to be asked too.
+    fn needs_records(&self) -> bool;
+
+    fn matches(&self, record: &Record<'_>) -> bool;
+}
+
+#[derive(Clone, Copy)]
 pub struct ReadRequest<'a> {
     pub topic: &'a str,
     pub queue_id: u32,
@@ -21,7 +36,7 @@ pub struct ReadRequest<'a> {
     /// The first message is returned even if it is larger.
     pub max_bytes: usize,
     /// `None` matches every message.
-    pub tags: Option<&'a [TagHash]>,
+    pub filter: Option<&'a dyn Filter>,
 }
 
 #[derive(Debug, Default)]
@@ -31,6 +46,8 @@ pub struct Batch {
     /// Where the next read should begin.
     pub next: QueueOffset,
     pub count: usize,
+    /// Where in the log the last of the records lies.
+    pub last: Option<LogOffset>,
     /// Message records, as a pull returns them.
     pub records: Vec<u8>,
 }
@@ -45,9 +62,10 @@ struct Selection {
 impl Selection {
     fn new(range: Range<QueueOffset>, pointers: &[Pointer], request: &ReadRequest<'_>) -> Self {
         let mut selection = Self { range, picks: Vec::new(), next: request.from };
+        let most = if request.filter.is_some_and(Filter::needs_records) { usize::MAX } else { request.max_count };
         for pointer in pointers.iter().take(MAX_SCANNED as usize) {
-            if request.tags.is_none_or(|tags| tags.contains(&pointer.tag)) {
-                if selection.picks.len() == request.max_count {
+            if request.filter.is_none_or(|filter| filter.may_match(pointer)) {
+                if selection.picks.len() == most {
                     break;
                 }
                 selection.picks.push((selection.next, pointer.offset));
@@ -62,6 +80,11 @@ impl<M: Machine> Store<M> {
     /// The offsets of a queue's messages. A queue that never had one is empty at 0.
     pub fn queue_range(&self, topic: &str, queue_id: u32) -> Range<QueueOffset> {
         self.state.read().queue(topic, queue_id).map(|queue| queue.range()).unwrap_or_default()
+    }
+
+    /// The offsets of each of a topic's queues that has had a message.
+    pub fn queue_ranges(&self, topic: &str) -> Vec<(u32, Range<QueueOffset>)> {
+        self.state.read().queues.get(topic).into_iter().flatten().map(|(&id, queue)| (id, queue.range())).collect()
     }
 
     /// Where every queue that has had a message ends, by topic and queue id.
@@ -79,16 +102,16 @@ impl<M: Machine> Store<M> {
     pub fn read_if_hot(&self, request: &ReadRequest<'_>) -> Option<Result<Batch>> {
         let selection = self.select_from_memory(request)?;
         let cold = selection.picks.first().is_some_and(|&(_, offset)| self.log.is_cold(offset));
-        (!cold).then(|| self.gather(selection, request.max_bytes))
+        (!cold).then(|| self.gather(selection, request))
     }
 
     /// Reads the matching messages from one place in a queue. It may wait for the disk.
     ///
     /// A damaged message ends the batch, and fails the read that begins with it.
     pub fn read(&self, request: &ReadRequest<'_>) -> Result<Batch> {
-        let wanted = if request.tags.is_some() { MAX_SCANNED } else { MAX_SCANNED.min(request.max_count as u64) };
+        let wanted = if request.filter.is_some() { MAX_SCANNED } else { MAX_SCANNED.min(request.max_count as u64) };
         let (range, pointers) = self.pointers(request.topic, request.queue_id, request.from, wanted)?;
-        self.gather(Selection::new(range, &pointers, request), request.max_bytes)
+        self.gather(Selection::new(range, &pointers, request), request)
     }
 
     /// When the message at `at` was stored, if the queue holds it. It may wait for the disk.
@@ -120,8 +143,15 @@ impl<M: Machine> Store<M> {
         Ok(low)
     }
 
-    pub(crate) fn pointer(&self, topic: &str, queue_id: u32, at: QueueOffset) -> Result<Option<Pointer>> {
+    /// It may wait for the disk.
+    pub fn pointer(&self, topic: &str, queue_id: u32, at: QueueOffset) -> Result<Option<Pointer>> {
         Ok(self.pointers(topic, queue_id, at, 1)?.1.pop())
+    }
+
+    pub(crate) fn pointer_in_memory(&self, topic: &str, queue_id: u32, at: QueueOffset) -> Option<Pointer> {
+        let state = self.state.read();
+        let queue = state.queue(topic, queue_id)?;
+        queue.recent.get(at.0.checked_sub(queue.first_recent().0)? as usize).copied()
     }
 
     fn select_from_memory(&self, request: &ReadRequest<'_>) -> Option<Selection> {
@@ -136,8 +166,9 @@ impl<M: Machine> Store<M> {
         }
     }
 
-    /// Up to `count` pointers, with the queue's range. Damaged queue files are rebuilt on the way.
-    fn pointers(&self, topic: &str, queue_id: u32, from: QueueOffset, count: u64) -> Result<Pointers> {
+    /// Up to `count` pointers, with the queue's range. Damaged queue files are rebuilt on the way, and it may wait
+    /// for the disk.
+    pub fn pointers(&self, topic: &str, queue_id: u32, from: QueueOffset, count: u64) -> Result<Pointers> {
         let attempt = || self.try_pointers(topic, queue_id, from, count);
         let is_damaged = |result: &Result<_>| matches!(result, Err(StoreError::DamagedFile { .. }));
         let result = attempt();
@@ -169,24 +200,31 @@ impl<M: Machine> Store<M> {
         Ok((range, pointers))
     }
 
-    fn gather(&self, selection: Selection, max_bytes: usize) -> Result<Batch> {
+    fn gather(&self, selection: Selection, request: &ReadRequest<'_>) -> Result<Batch> {
         let Selection { range, picks, next } = selection;
-        let (mut records, mut count) = (Vec::new(), 0);
+        let examiner = request.filter.filter(|filter| filter.needs_records());
+        let (mut batch, mut passed, mut examined) = (Batch { range, ..Batch::default() }, 0, 0);
         let read = self.log.read_frames(picks.iter().map(|&(_, offset)| offset), |frame| {
-            if count == 0 {
-                records.reserve(max_bytes.min(frame.payload.len() * picks.len()));
-            } else if records.len() + frame.payload.len() > max_bytes {
-                return ControlFlow::Break(());
+            let record = entry::record_bytes(&frame);
+            examined += record.len();
+            if examiner.is_none_or(|filter| Record::read(&mut &*record).is_ok_and(|record| filter.matches(&record))) {
+                if batch.count == 0 {
+                    batch.records.reserve(request.max_bytes.min(record.len() * picks.len().min(request.max_count)));
+                } else if batch.records.len() + record.len() > request.max_bytes {
+                    return ControlFlow::Break(());
+                }
+                batch.records.extend_from_slice(record);
+                (batch.count, batch.last) = (batch.count + 1, Some(frame.offset));
             }
-            records.extend_from_slice(frame.payload);
-            count += 1;
-            ControlFlow::Continue(())
+            passed += 1;
+            let enough = batch.count == request.max_count || examiner.is_some() && examined >= MAX_EXAMINED_BYTES;
+            if enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         match (read, picks.first()) {
-            (Err(error), Some(&(_, offset))) if count == 0 => Err(self.unless_expired(offset, error)),
-            _ => Ok(Batch { range, next: picks.get(count).map_or(next, |&(at, _)| at), count, records }),
+            (Err(error), Some(&(_, offset))) if passed == 0 => Err(self.unless_expired(offset, error)),
+            _ => Ok(Batch { next: picks.get(passed).map_or(next, |&(at, _)| at), ..batch }),
         }
     }
 }
 
-type Pointers = (Range<QueueOffset>, Vec<Pointer>);
+pub type Pointers = (Range<QueueOffset>, Vec<Pointer>);

@@ -8,6 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use crate::checkpoint::{self, Checkpoint, Marks};
 use crate::disk::Dir;
 use crate::entry::{Decoder, Pending};
+use crate::index::KeyIndex;
 use crate::log::Log;
 use crate::queue::QueueFiles;
 use crate::snapshot::{self, Snapshot};
@@ -70,6 +71,7 @@ impl<M: Machine> Store<M> {
             suspect: Mutex::new(damage::noted_offset(&root)?),
             log,
             queue_files,
+            index: KeyIndex::new(root.subdir("index")?),
             root,
             options,
         };

@@ -9,11 +9,11 @@ use gantry_protocol::{Epoch, LogOffset, QueueOffset};
 
 use crate::entry::{self, Expiry, Item};
 use crate::log::frame::kind;
-use crate::queue::{Birth, ByQueue, Pointer, Run};
+use crate::queue::{Birth, ByQueue, Run};
 use crate::state::{Machine, State};
 use crate::{Result, RetentionPolicy, Saved, Store, snapshot};
 
-/// About 3 MiB of pointers.
+/// About 4 MiB of pointers.
 const FLUSH_POINTERS: usize = 1 << 17;
 
 impl<M: Machine> Store<M> {
@@ -74,12 +74,11 @@ impl<M: Machine> Store<M> {
         deleted.inspect_err(|_| self.state.write().has_garbage = true)
     }
 
-    /// On the master: appends an entry that expires what `policy` lets go, and returns the log's new end if it did.
+    /// Where the log may start by `policy`, if that is later than it does.
     ///
     /// `first_unconsumed` names the first message of a queue that some consumer may still want.
-    pub fn expire(
+    pub fn expirable(
         &self,
-        epoch: Epoch,
         policy: &RetentionPolicy,
         now: SystemTime,
         first_unconsumed: impl Fn(&M, &str, u32) -> QueueOffset,
@@ -100,6 +99,15 @@ impl<M: Machine> Store<M> {
         if start > unconsumed.max(limits.by_age) {
             tracing::warn!(%start, "over a size limit: deleting messages that were not consumed, as configured");
         }
+        Ok(Some(start))
+    }
+
+    /// On the master: appends an entry that expires the segments before the one that holds `keep`. Returns the log's
+    /// new end if there are any.
+    pub fn expire(&self, epoch: Epoch, keep: LogOffset) -> Result<Option<LogOffset>> {
+        let Some(start) = self.log.segment_base(keep).filter(|&base| base > self.extent().start) else {
+            return Ok(None);
+        };
         let mut mins = Vec::new();
         for (topic, queue_id, birth, range) in self.queues_born_before(start) {
             let min = self.first_where(&topic, queue_id, |pointer| pointer.offset >= start)?;
@@ -134,13 +142,13 @@ impl<M: Machine> Store<M> {
         let mut buffered = 0;
         self.log.scan(extent.start, extent.committed, |entry| {
             for frame in entry.iter().filter(|frame| frame.kind == kind::MESSAGE) {
-                let record = entry::record_in(frame)?;
+                let (record, pointer) = entry::message_in(frame)?;
                 if let Some((run, range)) =
                     lost.get_mut(record.topic).and_then(|queues| queues.get_mut(&record.queue_id))
                     && frame.offset >= run.birth.0
                     && range.contains(&record.placement.queue_offset)
                 {
-                    run.pointers.push(Pointer::to(&record));
+                    run.pointers.push(pointer);
                     buffered += 1;
                 }
             }

@@ -1,13 +1,18 @@
 //! The log entries that change the catalog. Their JSON is a stored format.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gantry_protocol::body::TopicConfig;
-use gantry_protocol::{KvConfig, Perm};
+use gantry_protocol::body::{SubscriptionData, TopicConfig};
+use gantry_protocol::{KvConfig, Perm, QueueOffset};
 use gantry_store::{Machine, QueueEdit};
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, Group, Member, Offsets, Topic, merge_offsets, remove_group_offsets, slot};
+use super::{
+    ByName, Catalog, Group, Member, Offsets, Setting, Topic, merge_offsets, remove_group_offsets, remove_queue, slot,
+};
+use crate::stats::Tally;
+use crate::{timers, transactions};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Change {
@@ -40,6 +45,29 @@ pub enum Change {
         queues: Vec<(String, u32)>,
     },
     Kv(Arc<KvConfig>),
+    /// Sets offsets by queue id, and makes running consumers go there.
+    Reset {
+        topic: String,
+        group: String,
+        targets: BTreeMap<u32, QueueOffset>,
+    },
+    ResetDone {
+        topic: String,
+        group: String,
+        queue_id: u32,
+    },
+    Forbid {
+        group: String,
+        topic: String,
+        forbidden: bool,
+    },
+    Timers(timers::Advance),
+    Transactions(transactions::Entry),
+    Settings(ByName<Setting>),
+    Totals {
+        more: Tally,
+        now_ms: i64,
+    },
 }
 
 /// What an empty store starts with.
@@ -48,12 +76,18 @@ pub struct Import {
     pub topics: Vec<TopicConfig>,
     pub groups: Vec<Group>,
     pub offsets: Offsets,
+    pub forbidden: ByName<BTreeSet<String>>,
+    /// SQL expressions, by topic and group.
+    pub filters: ByName<ByName<String>>,
 }
 
+/// What has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
-    TopicsChanged,
-    KvChanged,
+    Topics,
+    Kv,
+    /// The settings or the filters.
+    Live,
 }
 
 impl Machine for Catalog {
@@ -61,30 +95,41 @@ impl Machine for Catalog {
     type Effect = Effect;
 
     fn apply(&mut self, change: Change, effects: &mut Vec<Effect>) {
-        if !matches!(change, Change::Members(_) | Change::Locks { .. } | Change::Kv(_)) {
+        if !matches!(
+            change,
+            Change::Members(_) | Change::Locks { .. } | Change::Kv(_) | Change::Transactions(_) | Change::Totals { .. }
+        ) {
             self.version += 1;
         }
         match change {
-            Change::Initialise(Import { topics, groups, offsets }) => {
+            Change::Initialise(Import { topics, groups, offsets, forbidden, filters }) => {
                 self.initialised = true;
                 self.create(topics, groups);
                 merge_offsets(&mut self.offsets, offsets);
-                effects.push(Effect::TopicsChanged);
+                self.forbidden = forbidden;
+                for (topic, groups) in filters {
+                    for (group, expression) in groups {
+                        self.set_filter(&topic, &group, Some(&expression));
+                    }
+                }
+                effects.extend([Effect::Topics, Effect::Live]);
             }
             Change::Create { topics, groups } => {
-                effects.extend((!topics.is_empty()).then_some(Effect::TopicsChanged));
+                effects.extend((!topics.is_empty()).then_some(Effect::Topics));
                 self.create(topics, groups);
             }
             Change::PutTopic { config, now_ms } => {
                 let before = self.topics.get(&config.topic_name).map_or(Some(0), |topic| topic.read_only_since_ms);
                 let read_only_since_ms = (!config.perm.contains(Perm::WRITE)).then(|| before.unwrap_or(now_ms));
                 self.topics.insert(config.topic_name.clone(), Topic { config, read_only_since_ms });
-                effects.push(Effect::TopicsChanged);
+                effects.push(Effect::Topics);
             }
             Change::DeleteTopic { name } => {
                 self.topics.remove(&name);
                 self.offsets.remove(&name);
-                effects.push(Effect::TopicsChanged);
+                self.resets.remove(&name);
+                effects.extend(self.filters.remove(&name).map(|_| Effect::Live));
+                effects.push(Effect::Topics);
             }
             Change::PutGroup(Group { config, created_at }) => {
                 let created_at = self.groups.get(&config.group_name).map_or(created_at, |group| group.created_at);
@@ -92,6 +137,11 @@ impl Machine for Catalog {
             }
             Change::DeleteGroup { name, with_offsets } => {
                 self.groups.remove(&name);
+                self.forbidden.remove(&name);
+                remove_group_offsets(&mut self.resets, &name);
+                for topic in self.filters.keys().cloned().collect::<Vec<_>>() {
+                    effects.extend(self.set_filter(&topic, &name, None).then_some(Effect::Live));
+                }
                 if with_offsets {
                     remove_group_offsets(&mut self.offsets, &name);
                 }
@@ -102,13 +152,36 @@ impl Machine for Catalog {
                 merge_offsets(&mut self.offsets, offsets);
             }
             Change::Members(members) => {
-                members.into_iter().for_each(|(group, client, member)| self.set_member(group, client, member));
+                members.into_iter().for_each(|(group, client, member)| self.set_member(group, client, member, effects));
             }
             Change::Locks { group, holder, queues } => self.set_locks(group, holder, queues),
             Change::Kv(table) => {
                 self.kv = table;
-                effects.push(Effect::KvChanged);
+                effects.push(Effect::Kv);
             }
+            Change::Reset { topic, group, targets } if self.topics.contains_key(&topic) => {
+                slot(slot(&mut self.offsets, &topic), &group).extend(&targets);
+                slot(slot(&mut self.resets, &topic), &group).extend(targets);
+            }
+            Change::Reset { .. } => {}
+            Change::ResetDone { topic, group, queue_id } => remove_queue(&mut self.resets, &topic, &group, queue_id),
+            Change::Forbid { group, topic, forbidden } => {
+                let topics = self.forbidden.entry(group).or_default();
+                if forbidden {
+                    topics.insert(topic)
+                } else {
+                    topics.remove(&topic)
+                };
+                self.forbidden.retain(|_, topics| !topics.is_empty());
+            }
+            Change::Timers(advance) => self.timers.apply(advance),
+            Change::Transactions(entry) => self.transactions.apply(&entry),
+            Change::Settings(settings) => {
+                self.settings.extend(settings);
+                // Built-in topics and permissions follow from the config.
+                effects.extend([Effect::Live, Effect::Topics]);
+            }
+            Change::Totals { more, now_ms } => self.totals = self.totals.plus(more, now_ms),
         }
     }
 
@@ -146,7 +219,14 @@ impl Catalog {
         }
     }
 
-    fn set_member(&mut self, group: String, client: String, member: Option<Member>) {
+    fn set_member(&mut self, group: String, client: String, member: Option<Member>, effects: &mut Vec<Effect>) {
+        for (topic, subscription) in member.iter().flat_map(|member| &member.subscriptions) {
+            let sql = (subscription.language == SubscriptionData::SQL).then_some(subscription.expression.as_str());
+            if self.set_filter(topic, &group, sql) {
+                self.version += 1;
+                effects.push(Effect::Live);
+            }
+        }
         let members = slot(&mut self.members, &group);
         match member {
             Some(member) => {
@@ -180,8 +260,8 @@ impl Catalog {
 
 #[cfg(test)]
 mod tests {
+    use gantry_protocol::LogOffset;
     use gantry_protocol::body::SubscriptionGroupConfig;
-    use gantry_protocol::{LogOffset, QueueOffset};
 
     use super::*;
     use crate::catalog::Subscription;
@@ -207,10 +287,10 @@ mod tests {
     #[test]
     fn the_slowest_group_decides_what_is_consumed_and_a_deleted_one_does_not() {
         let commits = [Change::Offsets(offsets("a", 9)), Change::Offsets(offsets("b", 4))];
-        assert_eq!(after([]).first_unconsumed("t", 0), QueueOffset(0));
-        assert_eq!(after(commits.clone()).first_unconsumed("t", 0), QueueOffset(4));
+        assert_eq!(after([]).first_unconsumed("t", 0), None);
+        assert_eq!(after(commits.clone()).first_unconsumed("t", 0), Some(QueueOffset(4)));
         let deleted = Change::DeleteGroup { name: "b".into(), with_offsets: false };
-        assert_eq!(after(commits.into_iter().chain([deleted])).first_unconsumed("t", 0), QueueOffset(9));
+        assert_eq!(after(commits.into_iter().chain([deleted])).first_unconsumed("t", 0), Some(QueueOffset(9)));
     }
 
     #[test]
@@ -219,7 +299,7 @@ mod tests {
         let member = Member { subscriptions: [("t".into(), all)].into(), ..Member::default() };
         let came_and_went = [Some(member), None].map(|member| ("b".to_owned(), "client".to_owned(), member));
         let catalog = after([Change::Offsets(offsets("a", 9)), Change::Members(came_and_went.into())]);
-        assert_eq!(catalog.first_unconsumed("t", 0), QueueOffset(0));
+        assert_eq!(catalog.first_unconsumed("t", 0), Some(QueueOffset(0)));
         assert!(catalog.members.is_empty());
     }
 

@@ -4,17 +4,25 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use gantry_protocol::body::{
-    ConsumerOffsetTable, DataVersion, SubscriptionGroupConfig, SubscriptionGroupTable, TopicConfig, TopicConfigTable,
+    BloomBits, ConsumerFilter, ConsumerFilterTable, ConsumerOffsetTable, DataVersion, DelayOffsetTable,
+    SubscriptionData, SubscriptionGroupConfig, SubscriptionGroupTable, TopicConfig, TopicConfigTable, TopicFilters,
 };
 use gantry_protocol::{LogOffset, QueueOffset, fastjson};
 use serde::de::DeserializeOwned;
 
 use super::{ByName, Catalog, Group, Import, slot};
+use crate::consumers::bitmap;
 use crate::topics;
 
 const TOPICS: &str = "topics.json";
 const GROUPS: &str = "subscriptionGroup.json";
 const OFFSETS: &str = "consumerOffset.json";
+const FILTERS: &str = "consumerFilter.json";
+const DELAYS: &str = "delayOffset.json";
+/// The bit in Apache's table of forbidden topics.
+const FORBIDS_READING: i32 = 4;
+/// Apache drops every filter if one was made for a bitmap of another size than its own.
+const APACHE_BITMAP_BITS: u32 = 112;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot seed the empty store from {file:?}: {reason}; repair the file or remove it")]
@@ -36,11 +44,35 @@ impl Catalog {
 
     pub fn group_table(&self) -> SubscriptionGroupTable {
         let table = self.groups.iter().map(|(name, group)| (name.clone(), group.config.clone())).collect();
-        SubscriptionGroupTable {
-            data_version: self.data_version(),
-            subscription_group_table: table,
-            ..Default::default()
+        let forbid = |topic: &String| (topic.clone(), FORBIDS_READING);
+        let forbidden_table =
+            self.forbidden.iter().map(|(group, topics)| (group.clone(), topics.iter().map(forbid).collect())).collect();
+        SubscriptionGroupTable { data_version: self.data_version(), subscription_group_table: table, forbidden_table }
+    }
+
+    pub fn delay_table(&self) -> DelayOffsetTable {
+        let offset_table = self.timers.levels().map(|(level, delivered)| (level, delivered.0)).collect();
+        DelayOffsetTable { data_version: self.data_version(), offset_table }
+    }
+
+    fn filter_table(&self) -> ConsumerFilterTable {
+        let mut table = ConsumerFilterTable::default();
+        for (topic, groups) in &self.filters {
+            let describe = |group: &String, expression: &String| ConsumerFilter {
+                topic: topic.clone(),
+                consumer_group: group.clone(),
+                expression_type: SubscriptionData::SQL.to_owned(),
+                expression: expression.clone(),
+                bloom_filter_data: BloomBits {
+                    bit_num: APACHE_BITMAP_BITS,
+                    bit_pos: bitmap::positions(expression).into(),
+                },
+            };
+            let group_filter_data =
+                groups.iter().map(|(group, filter)| (group.clone(), describe(group, &filter.expression))).collect();
+            table.filter_data_by_topic.insert(topic.clone(), TopicFilters { topic: topic.clone(), group_filter_data });
         }
+        table
     }
 
     pub fn offset_table(&self) -> ConsumerOffsetTable {
@@ -56,11 +88,17 @@ impl Catalog {
 }
 
 /// What the files should say, taken from the catalog so that it need not stay locked while they are written.
-pub struct Export(TopicConfigTable, SubscriptionGroupTable, ConsumerOffsetTable);
+pub struct Export(TopicConfigTable, SubscriptionGroupTable, ConsumerOffsetTable, ConsumerFilterTable, DelayOffsetTable);
 
 impl Export {
     pub fn of(catalog: &Catalog) -> Self {
-        Self(catalog.topic_table(&ByName::new()), catalog.group_table(), catalog.offset_table())
+        Self(
+            catalog.topic_table(&ByName::new()),
+            catalog.group_table(),
+            catalog.offset_table(),
+            catalog.filter_table(),
+            catalog.delay_table(),
+        )
     }
 
     /// Not synced: the log is the truth, and every start writes these anew.
@@ -70,9 +108,8 @@ impl Export {
             (TOPICS, fastjson::to_vec_pretty(&self.0)),
             (GROUPS, fastjson::to_vec_pretty(&self.1)),
             (OFFSETS, fastjson::to_vec_pretty(&self.2)),
-            // Empty, because the broker accepts neither SQL filters nor delayed messages.
-            ("consumerFilter.json", b"{\n\t\"filterDataByTopic\":{}\n}".to_vec()),
-            ("delayOffset.json", b"{\n\t\"offsetTable\":{}\n}".to_vec()),
+            (FILTERS, fastjson::to_vec_pretty(&self.3)),
+            (DELAYS, fastjson::to_vec_pretty(&self.4)),
         ] {
             let draft = dir.join(format!("{name}.new"));
             fs::write(&draft, content)?;
@@ -93,7 +130,17 @@ pub fn import(dir: &Path) -> Result<Import, ImportError> {
             import.topics.push(config);
         }
     }
-    for (name, config) in read::<SubscriptionGroupTable>(dir, GROUPS)?.subscription_group_table {
+    let groups = read::<SubscriptionGroupTable>(dir, GROUPS)?;
+    for (group, topics) in groups.forbidden_table {
+        for (topic, _) in topics.into_iter().filter(|(_, bits)| bits & FORBIDS_READING != 0) {
+            slot(&mut import.forbidden, &group).insert(topic);
+        }
+    }
+    for (topic, filters) in read::<ConsumerFilterTable>(dir, FILTERS)?.filter_data_by_topic {
+        let expressions = filters.group_filter_data.into_iter().map(|(group, filter)| (group, filter.expression));
+        import.filters.insert(topic, expressions.collect());
+    }
+    for (name, config) in groups.subscription_group_table {
         gantry_protocol::name::validate_group(&name).map_err(|error| invalid(GROUPS, error.to_string()))?;
         import
             .groups
@@ -102,6 +149,10 @@ pub fn import(dir: &Path) -> Result<Import, ImportError> {
     for (key, queues) in read::<ConsumerOffsetTable>(dir, OFFSETS)?.offset_table {
         let (topic, group) = ConsumerOffsetTable::split_key(&key)
             .ok_or_else(|| invalid(OFFSETS, format!("{key:?} is not topic@group")))?;
+        if topics::is_reserved(topic) {
+            // They count in Apache's hidden queues, whose messages do not come along.
+            continue;
+        }
         let stored = queues.into_iter().filter_map(|(id, offset)| Some((id, QueueOffset(offset.try_into().ok()?))));
         slot(slot(&mut import.offsets, topic), group).extend(stored);
     }
@@ -131,6 +182,8 @@ mod tests {
             topics: vec![TopicConfig::new("orders", 4)],
             groups: vec![Group { config: SubscriptionGroupConfig::new("billing"), created_at: LogOffset(0) }],
             offsets: [("orders".into(), [("billing".into(), [(3, QueueOffset(70))].into())].into())].into(),
+            forbidden: [("billing".into(), ["secrets".into()].into())].into(),
+            filters: [("orders".into(), [("billing".into(), "note = '\"\n'".into())].into())].into(),
         };
         let (mut catalog, dir) = (Catalog::default(), tempfile::tempdir().unwrap());
         catalog.apply(Change::Initialise(import.clone()), &mut Vec::new());
@@ -147,7 +200,7 @@ mod tests {
 
     #[test]
     fn a_spoiled_file_is_named_and_never_read_as_an_empty_table() {
-        for name in [TOPICS, GROUPS, OFFSETS] {
+        for name in [TOPICS, GROUPS, OFFSETS, FILTERS] {
             let (dir, _) = exported();
             let sound = fs::read(dir.path().join(name)).unwrap();
             for spoiled in [&b""[..], b"{}", &sound[..sound.len() / 2], &[0; 99], &[&sound[..], b"junk"].concat()] {

@@ -2,15 +2,24 @@
 
 mod change;
 pub mod files;
+mod filters;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gantry_protocol::body::{ConsumeFromWhere, ConsumeType, MessageModel, SubscriptionGroupConfig, TopicConfig};
+use gantry_protocol::body::{
+    ConsumeFromWhere, ConsumeType, MessageModel, SubscriptionData, SubscriptionGroupConfig, TopicConfig, java_hash,
+};
 use gantry_protocol::{KvConfig, LogOffset, QueueOffset};
 use serde::{Deserialize, Serialize};
 
 pub use self::change::{Change, Effect, Import};
+use self::filters::SqlFilter;
+use crate::consumers::broadcast::real_group;
+use crate::held::{self, Detour};
+use crate::stats::Totals;
+use crate::timers::TimerProgress;
+use crate::transactions::Book;
 
 pub type ByName<T> = BTreeMap<String, T>;
 /// By topic, group and queue id.
@@ -27,12 +36,34 @@ pub struct Catalog {
     pub groups: ByName<Group>,
     /// A group that subscribes to a topic is listed under it even before its first commit.
     pub offsets: Offsets,
+    /// The offsets that an operator has set, and that their consumers have not arrived at yet.
+    pub resets: Offsets,
+    /// By group, the topics that it may not read.
+    pub forbidden: ByName<BTreeSet<String>>,
+    /// By topic and group.
+    pub filters: ByName<ByName<SqlFilter>>,
+    /// Rises with each new filter.
+    pub filter_generation: u32,
     /// By group and client id.
     pub members: ByName<ByName<Member>>,
     /// The client id that holds each locked queue, by group, topic and queue id.
     pub locks: ByName<ByName<BTreeMap<u32, String>>>,
     /// The nameservers' KV config, which they cannot keep themselves.
     pub kv: Arc<KvConfig>,
+    pub timers: TimerProgress,
+    pub transactions: Book,
+    /// By config key.
+    pub settings: ByName<Setting>,
+    pub totals: Totals,
+}
+
+/// A value that a tool has given to a config key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Setting {
+    pub value: String,
+    /// What the master's file said then.
+    pub replaces: String,
+    pub set_ms: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +98,24 @@ pub struct Subscription {
     pub version: i64,
 }
 
+impl Subscription {
+    /// As a client would describe it.
+    pub fn data(&self, topic: &str) -> SubscriptionData {
+        let mut data = SubscriptionData {
+            topic: topic.to_owned(),
+            sub_string: self.expression.clone(),
+            sub_version: self.version,
+            expression_type: self.language.clone(),
+            ..SubscriptionData::default()
+        };
+        if data.is_by_tag() {
+            data.tags_set = crate::consumers::filter::tags(&self.expression).map(str::to_owned).collect();
+            data.code_set = data.tags_set.iter().map(|tag| java_hash(tag)).collect();
+        }
+        data
+    }
+}
+
 impl Catalog {
     pub fn offset(&self, topic: &str, group: &str, queue_id: u32) -> Option<QueueOffset> {
         offset_in(&self.offsets, topic, group, queue_id)
@@ -76,11 +125,25 @@ impl Catalog {
         newest_subscription(self.members.get(group)?.values(), topic)
     }
 
-    /// The first message of a queue that some group may still want. With no group at all, that is the very first.
-    pub fn first_unconsumed(&self, topic: &str, queue_id: u32) -> QueueOffset {
-        let readers =
-            self.offsets.get(topic).into_iter().flatten().filter(|(group, _)| self.groups.contains_key(*group));
-        readers.map(|(_, queues)| queues.get(&queue_id).copied().unwrap_or_default()).min().unwrap_or_default()
+    /// The first message of a queue that some group may still want, if the topic has any group.
+    pub fn first_unconsumed(&self, topic: &str, queue_id: u32) -> Option<QueueOffset> {
+        let readers = self.offsets.get(topic)?.iter().filter(|(group, _)| self.groups.contains_key(*group));
+        readers.map(|(_, queues)| queues.get(&queue_id).copied().unwrap_or_default()).min()
+    }
+
+    /// Each topic with each group that has offsets or broadcast progress in it.
+    pub fn readers(&self) -> impl Iterator<Item = (&String, &str)> {
+        self.offsets.iter().flat_map(|(topic, groups)| {
+            groups.iter().filter(|(_, queues)| !queues.is_empty()).map(move |(name, _)| (topic, real_group(name)))
+        })
+    }
+
+    /// Takes a held message with these properties to its queue. `None` if its topic has been deleted.
+    pub fn way_out(&self, properties: &[u8]) -> Option<Detour> {
+        let (topic, queue_id) = held::destination(properties)?;
+        // The topic may have lost queues meanwhile.
+        let queue_id = queue_id % self.topics.get(topic)?.config.queues().max(1);
+        Some(Detour { topic: topic.to_owned(), queue_id, properties: properties.to_vec() })
     }
 }
 
@@ -113,9 +176,21 @@ pub fn merge_offsets(into: &mut Offsets, newer: Offsets) {
     }
 }
 
-pub fn remove_group_offsets(offsets: &mut Offsets, group: &str) {
+pub fn remove_group_offsets<T>(offsets: &mut ByName<ByName<T>>, group: &str) {
     offsets.retain(|_, groups| {
-        groups.remove(group);
+        groups.retain(|name, _| real_group(name) != group);
         !groups.is_empty()
     });
+}
+
+/// Removes one queue's entry, and the tables that this leaves empty.
+pub fn remove_queue<T>(table: &mut ByName<ByName<BTreeMap<u32, T>>>, topic: &str, group: &str, queue_id: u32) {
+    let Some(groups) = table.get_mut(topic) else { return };
+    groups.retain(|name, queues| {
+        queues.retain(|&id, _| name != group || id != queue_id);
+        !queues.is_empty()
+    });
+    if groups.is_empty() {
+        table.remove(topic);
+    }
 }

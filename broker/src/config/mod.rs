@@ -10,17 +10,26 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gantry_daemon::config::syntax::{ByteCount, Flag, Ip, List, Number, Optional, Text, hours, millis, seconds};
+use gantry_daemon::config::syntax::{
+    ByteCount, Flag, Ip, List, Number, Optional, Syntax, Text, hours, millis, seconds,
+};
 use gantry_daemon::config::{Config, ConfigError, Conflict, Foreign, Loaded, Source};
 
+pub(crate) use self::machine::memory_bytes;
 pub use self::values::{BrokerRole, FlushDiskType, Host, LeaseName};
-use self::values::{Endpoint, FLUSH_TYPES, HostOrIp, Lease, Name, ROLES};
+use self::values::{DelayLevels, Endpoint, FLUSH_TYPES, HostOrIp, HttpUrl, Lease, Name, ROLES};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 /// Java clients refuse a frame over 16 MiB, and a pull's answer also holds properties and headers.
 const MAX_PAYLOAD: usize = 15 * MIB;
 const DAY_MILLIS: u32 = 86_400_000;
+const NAMESERVERS: List<Endpoint> = List(';', Endpoint { default_port: Some(9876) });
+
+/// Reads a list like the value of `namesrvAddr`.
+pub(crate) fn parse_nameservers(text: &str) -> Result<Vec<String>, String> {
+    NAMESERVERS.parse(text.trim_start_matches('\u{feff}').trim())
+}
 
 gantry_daemon::config_keys! {
     /// Everything that a broker can be told. `docs/configuration.md` describes each key.
@@ -33,7 +42,10 @@ gantry_daemon::config_keys! {
         "brokerPermission" => permission: u8 = 6, Number(0..=15);
 
         /// Each is `host:port`; a name stands for all of its addresses.
-        "namesrvAddr" => nameservers: Vec<String> = Vec::new(), List(';', Endpoint { default_port: Some(9876) });
+        "namesrvAddr" => nameservers: Vec<String> = Vec::new(), NAMESERVERS;
+        /// Answers a GET with more nameservers, in the form of `namesrvAddr`.
+        "namesrvAddressServer" => address_server: Option<hyper::Uri> = None, Optional(HttpUrl);
+        "fetchNamesrvAddrInterval" => address_server_period: Duration = Duration::from_secs(10), millis(100..=DAY_MILLIS);
         "registerNameServerPeriod" => register_period: Duration = Duration::from_secs(30), millis(100..=60_000);
         /// Read it through [`Self::client_host`].
         "brokerIP1" => broker_ip1: Option<Host> = None, Optional(HostOrIp);
@@ -79,6 +91,31 @@ gantry_daemon::config_keys! {
         "shortPollingTimeMills" => short_polling_time: Duration = Duration::from_secs(1), millis(0..=30_000);
         "maxTransferBytesOnMessageInMemory" => max_pull_bytes: usize = 256 * KIB, ByteCount(1..=MAX_PAYLOAD);
         "maxTransferCountOnMessageInMemory" => max_pull_messages: usize = 32, Number(1..=65536);
+        "slaveReadEnable" => slave_reads: bool = false, Flag;
+        /// A consumer is slow once it is behind by this share of the memory.
+        "accessMessageInMemoryMaxRatio" => hot_memory_percent: u8 = 40, Number(0..=100);
+        "disableConsumeIfConsumerReadSlowly" => disable_slow_consumers: bool = false, Flag;
+        "consumerFallbehindThreshold" => fall_behind_limit: u64 = 16 << 30, ByteCount(1..=i64::MAX as u64);
+
+        /// Never empty.
+        "messageDelayLevel" => delay_levels: Vec<Duration> = DelayLevels::apache(), DelayLevels;
+        "timerMaxDelaySec" => timer_max_delay: Duration = Duration::from_hours(72), seconds(1..=i32::MAX as u32);
+        "recallMessageEnable" => allow_recall: bool = true, Flag;
+        "rejectTransactionMessage" => reject_transactions: bool = false, Flag;
+        "transactionTimeOut" => transaction_timeout: Duration = Duration::from_secs(6), millis(0..=DAY_MILLIS);
+        "transactionCheckInterval" => transaction_check_interval: Duration = Duration::from_secs(30), millis(20..=DAY_MILLIS);
+        "transactionCheckMax" => transaction_check_max: u32 = 15, Number(1..=i32::MAX as u32);
+        "enablePropertyFilter" => allow_sql: bool = true, Flag;
+        "enableCalcFilterBitMap" => filter_bitmaps: bool = false, Flag;
+        "messageIndexEnable" => index_keys: bool = true, Flag;
+        "defaultQueryMaxNum" => unique_query_results: usize = 32, Number(1..=64);
+        "storeReplyMessageEnable" => store_replies: bool = true, Flag;
+        /// Whether clients that trace may do so for this broker's messages.
+        "traceOn" => trace_on: bool = true, Flag;
+        "traceTopicEnable" => serve_trace_topic: bool = false, Flag;
+        "msgTraceTopicName" => trace_topic: String = "RMQ_SYS_TRACE_TOPIC".to_owned(), Name;
+        "regionId" => region: String = "DefaultRegion".to_owned(), Name;
+
         /// How long a member stays in its group without a heartbeat.
         "channelExpiredTimeout" => member_timeout: Duration = Duration::from_secs(120), millis(100..=DAY_MILLIS);
         "serverChannelMaxIdleTimeSeconds" => idle_timeout: Duration = Duration::from_secs(120), seconds(1..=86_400);
@@ -115,6 +152,10 @@ impl BrokerConfig {
             source.add_value("-n", "namesrvAddr", nameservers);
         }
         source.load()
+    }
+
+    pub fn has_nameservers(&self) -> bool {
+        !self.nameservers.is_empty() || self.address_server.is_some()
     }
 
     /// Where clients reach this broker: brokerIP1, else the address it is bound to, else the machine's.
@@ -173,7 +214,7 @@ impl BrokerConfig {
             }
             None if slave && self.broker_id == 0 => ("brokerRole", "a SLAVE needs a brokerId above 0"),
             None if !slave && self.broker_id != 0 => ("brokerId", "a master's is 0; for a slave, set brokerRole=SLAVE"),
-            None if slave && self.ha_master_address.is_none() && self.nameservers.is_empty() => {
+            None if slave && self.ha_master_address.is_none() && !self.has_nameservers() => {
                 ("brokerRole", "a SLAVE needs namesrvAddr or haMasterAddress to find its master")
             }
             _ => return Ok(()),

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use gantry_daemon::config::syntax::{OneOf, Syntax};
 
@@ -152,5 +153,62 @@ impl Syntax<LeaseName> for Lease {
 
     fn print(&self, value: &LeaseName) -> String {
         format!("{}/{}", value.namespace, value.name)
+    }
+}
+
+pub(super) struct HttpUrl;
+
+impl Syntax<hyper::Uri> for HttpUrl {
+    fn parse(&self, text: &str) -> Result<hyper::Uri, String> {
+        let is_plain = |url: &hyper::Uri| {
+            url.scheme_str() == Some("http") && url.authority().is_some_and(|host| !host.as_str().contains('@'))
+        };
+        text.parse()
+            .ok()
+            .filter(is_plain)
+            .ok_or_else(|| "expected a URL like http://host:8080/rocketmq/nsaddr".to_owned())
+    }
+
+    fn print(&self, value: &hyper::Uri) -> String {
+        value.to_string()
+    }
+}
+
+/// Such as `1s 5m 2h`.
+pub(super) struct DelayLevels;
+
+impl DelayLevels {
+    const UNITS: [(char, u64); 4] = [('d', 86_400), ('h', 3600), ('m', 60), ('s', 1)];
+    const MAX_LEVELS: usize = 256;
+
+    pub fn apache() -> Vec<Duration> {
+        let minutes = (1..=10).chain([20, 30, 60, 120]).map(|minutes| 60 * minutes);
+        [1, 5, 10, 30].into_iter().chain(minutes).map(Duration::from_secs).collect()
+    }
+}
+
+impl Syntax<Vec<Duration>> for DelayLevels {
+    fn parse(&self, text: &str) -> Result<Vec<Duration>, String> {
+        let level = |word: &str| {
+            let (count, seconds) =
+                Self::UNITS.iter().find_map(|&(unit, seconds)| Some((word.strip_suffix(unit)?, seconds)))?;
+            Some(Duration::from_secs(u64::from(count.parse::<u32>().ok()?) * seconds))
+        };
+        let levels = text.split_whitespace().map(level).collect::<Option<Vec<_>>>();
+        levels.filter(|levels| (1..=Self::MAX_LEVELS).contains(&levels.len())).ok_or_else(|| {
+            format!("expected 1 to {} times like 1s 5m 2h 1d, with spaces between them", Self::MAX_LEVELS)
+        })
+    }
+
+    fn print(&self, levels: &Vec<Duration>) -> String {
+        let word = |level: &Duration| {
+            let total = level.as_secs();
+            let (unit, seconds) = Self::UNITS
+                .into_iter()
+                .find(|&(_, seconds)| total >= seconds && total.is_multiple_of(seconds))
+                .unwrap_or(('s', 1));
+            format!("{}{unit}", total / seconds)
+        };
+        levels.iter().map(word).collect::<Vec<_>>().join(" ")
     }
 }

@@ -20,7 +20,7 @@ use crate::refusal::{Answer, Refusal};
 
 /// Beyond any of these, the connection reads no more until some of it is done.
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
-const MAX_OPEN_REQUESTS: usize = 16_384;
+pub const MAX_OPEN_REQUESTS: usize = 16_384;
 const MAX_OPEN_BYTES: usize = 32 << 20;
 /// Sends that came together are appended in one write, up to about this much.
 const MAX_SENDS_BYTES: usize = 1 << 20;
@@ -116,7 +116,7 @@ impl Dispatcher {
             Finished::Sends(tickets, receipts, result) => {
                 self.open_bytes -= tickets.iter().map(|ticket| ticket.frame.len()).sum::<usize>();
                 match result {
-                    Ok(code) => receipts.write(code, &mut self.output.buffer),
+                    Ok(code) => receipts.write(&self.context.node, code, &mut self.output.buffer),
                     Err(refusal) => tickets.into_iter().for_each(|ticket| self.answer(ticket, Err(refusal.clone()))),
                 }
             }
@@ -145,7 +145,10 @@ impl Dispatcher {
                 Err(error) => break Err(error),
             };
             if frame.is_response() {
-                self.relay.iter_mut().for_each(|relay| relay.output.push(bytes.slice_ref(raw)));
+                match &mut self.relay {
+                    Some(relay) => relay.output.push(bytes.slice_ref(raw)),
+                    None => self.context.node.calls.answered(frame.into()),
+                }
                 continue;
             }
             let kind = Kind::of(frame.code);
@@ -160,7 +163,12 @@ impl Dispatcher {
                 self.had_heartbeat = true;
                 self.note_presence(&ticket);
             }
-            if serves || kind == Kind::Local { self.start_request(ticket, frame) } else { self.hold(ticket) }
+            let is_slave_read = || kind == Kind::Pull && handlers::steering::is_slave_read(&self.context.node, &frame);
+            if serves || kind == Kind::Local || is_slave_read() {
+                self.start_request(ticket, frame)
+            } else {
+                self.hold(ticket)
+            }
         };
         self.start_sends(bytes, &sends, now);
         if used {
@@ -204,11 +212,13 @@ impl Dispatcher {
         let Sent { stored, turned_away } = send::store(&self.context, sends.iter().map(|(_, frame)| frame));
         if let Some(receipts) = stored {
             if let Some(code) = receipts.code_now() {
-                receipts.write(code, &mut self.output.buffer);
+                receipts.write(&self.context.node, code, &mut self.output.buffer);
             } else {
                 let tickets: Vec<_> = receipts.requests().map(ticket).collect();
                 self.open_bytes += tickets.iter().map(|ticket| ticket.frame.len()).sum::<usize>();
+                let waiting = self.context.node.stats.sends.enter(tickets.len());
                 self.open.push(Box::pin(async move {
+                    let _waiting = waiting;
                     let result = receipts.code().await;
                     Finished::Sends(tickets, receipts, result)
                 }));
@@ -225,6 +235,7 @@ impl Dispatcher {
             Err(Refusal::Error(code, remark)) => Command::response(code).with_remark(remark),
             Err(Refusal::NotMaster) if !self.context.node.is_elected() => unavailable("this broker is not the master"),
             Err(Refusal::NotMaster) if Instant::now() < ticket.deadline() => return self.itinerary.wait(ticket),
+            Err(Refusal::NotMaster) if ticket.mistakes_errors_for_success() => return,
             Err(Refusal::NotMaster) => unavailable("this replica set has no master at the moment; try again"),
             Err(Refusal::Again) => return self.handle(ticket),
             Err(Refusal::Silence) => return,

@@ -28,6 +28,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::dispatch::Dispatcher;
+pub use self::dispatch::MAX_OPEN_REQUESTS;
 use self::session::Origin;
 pub use self::session::Session;
 use crate::consumers::ConnectionId;
@@ -108,6 +109,7 @@ async fn serve(node: Arc<Node>, socket: TcpStream, id: ConnectionId, origin: Ori
     dispatcher.finish_unheard().await;
 
     node.sessions.lock().remove(&id);
+    node.clients.lock().disconnected(id);
     // Members whose broker goes away have not left their groups.
     if dispatcher.had_heartbeat && !closing.is_cancelled() {
         let rebalance = node.roster.lock().disconnected(id);

@@ -1,7 +1,7 @@
 //! What the rest of the broker knows of one client connection.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use gantry_protocol::Command;
 use gantry_protocol::code::request;
@@ -56,6 +56,11 @@ impl Session {
         let notice = Command::request(request::NOTIFY_CONSUMER_IDS_CHANGED).with_field("consumerGroup", group);
         // A client that is this far behind has notices waiting, and rebalances on a timer besides.
         let _ = self.notices.try_send(notice.oneway());
+    }
+
+    /// Returns `false` if the client has gone, or has not read what came before in that time.
+    pub async fn send(&self, request: Command, patience: Duration) -> bool {
+        self.notices.send_timeout(request, patience).await.is_ok()
     }
 
     /// When the client last asked for something that it asks only of a master.

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use gantry_protocol::Frame;
 use gantry_protocol::code::request;
+use gantry_protocol::{Frame, Language};
 
 use crate::handlers::send;
 
@@ -28,9 +28,12 @@ pub enum Kind {
 impl Kind {
     pub fn of(code: i32) -> Self {
         match code {
-            request::GET_BROKER_CONFIG | request::GET_BROKER_RUNTIME_INFO | request::GET_BROKER_HA_STATUS => {
-                Self::Local
-            }
+            request::GET_BROKER_CONFIG
+            | request::GET_BROKER_RUNTIME_INFO
+            | request::GET_BROKER_HA_STATUS
+            | request::VIEW_BROKER_STATS_DATA
+            | request::CLEAN_EXPIRED_CONSUMEQUEUE
+            | request::CLEAN_UNUSED_TOPIC => Self::Local,
             request::HEART_BEAT | request::UNREGISTER_CLIENT => Self::Presence,
             request::PULL_MESSAGE | request::LITE_PULL_MESSAGE => Self::Pull,
             request::QUERY_CONSUMER_OFFSET
@@ -44,6 +47,9 @@ impl Kind {
             | request::GET_ALL_TOPIC_CONFIG
             | request::GET_SUBSCRIPTIONGROUP_CONFIG
             | request::GET_ALL_SUBSCRIPTIONGROUP_CONFIG
+            | request::QUERY_MESSAGE
+            | request::VIEW_MESSAGE_BY_ID
+            | request::GET_CONSUME_STATS
             | request::GET_ALL_CONSUMER_OFFSET => Self::Read,
             _ => Self::Write,
         }
@@ -71,6 +77,12 @@ impl Ticket {
 
     pub fn kind(&self) -> Kind {
         Kind::of(self.code)
+    }
+
+    /// Go 2.1.2 takes any response to a send-back for success, and drops the message.
+    pub fn mistakes_errors_for_success(&self) -> bool {
+        self.code == request::CONSUMER_SEND_MSG_BACK
+            && Frame::parse(&self.frame).is_ok_and(|frame| frame.language == Language::GO)
     }
 
     /// Until when it may wait for a master.

@@ -1,20 +1,73 @@
-//! Subscription expressions.
+//! Subscription expressions: tags, or SQL-92.
+
+use std::sync::Arc;
 
 use gantry_protocol::body::SubscriptionData;
-use gantry_store::TagHash;
+use gantry_protocol::property;
+use gantry_protocol::record::Record;
+use gantry_selector::Selector;
+use gantry_store::{Pointer, TagHash};
 
-/// The tags that a subscription names, or `None` if it takes every message.
-pub type Tags = Option<Vec<TagHash>>;
+use super::bitmap::Probe;
 
-pub fn parse(language: &str, expression: &str) -> Result<Tags, String> {
-    if !language.is_empty() && language != SubscriptionData::TAG {
-        return Err(format!("filters of type {language:?} are not supported; subscribe by tag"));
+#[derive(Clone, Debug)]
+pub enum Filter {
+    Tags(Vec<TagHash>),
+    Sql(Arc<Selector>, Option<Probe>),
+}
+
+/// `None` takes every message.
+pub fn parse(language: &str, expression: &str, allows_sql: bool) -> Result<Option<Filter>, String> {
+    match language {
+        "" | SubscriptionData::TAG => {
+            let hashes: Vec<_> = tags(expression).map(|tag| TagHash::of(tag.as_bytes())).collect();
+            Ok((!hashes.is_empty()).then_some(Filter::Tags(hashes)))
+        }
+        SubscriptionData::SQL if allows_sql => {
+            let selector = Selector::parse(expression).map_err(|error| error.to_string())?;
+            Ok(Some(Filter::Sql(Arc::new(selector), None)))
+        }
+        SubscriptionData::SQL => Err("this broker does not filter by SQL92 (enablePropertyFilter)".to_owned()),
+        _ => Err(format!("filters of type {language:.40?} are not supported; use TAG or SQL92")),
     }
-    let tags = || expression.split("||").map(str::trim).filter(|tag| !tag.is_empty());
-    if tags().next().is_none() || expression.trim() == "*" {
-        return Ok(None);
+}
+
+/// None for an expression that takes every message.
+pub fn tags(expression: &str) -> impl Iterator<Item = &str> {
+    let is_all = expression.trim() == "*";
+    expression.split("||").map(str::trim).filter(move |tag| !tag.is_empty() && !is_all)
+}
+
+/// As in a client's map of them, the last property of a name counts, and an empty one is none.
+pub fn selects(selector: &Selector, properties: &[&[u8]]) -> bool {
+    selector.matches(|wanted| {
+        let all = properties.iter().flat_map(|encoded| property::properties(encoded));
+        let (_, value) = all.filter(|(name, value)| *name == wanted.as_bytes() && !value.is_empty()).last()?;
+        str::from_utf8(value).ok()
+    })
+}
+
+impl gantry_store::Filter for Filter {
+    fn may_match(&self, pointer: &Pointer) -> bool {
+        match self {
+            Self::Tags(tags) => tags.contains(&pointer.tag),
+            Self::Sql(_, probe) => probe.is_none_or(|probe| probe.may_match(pointer.mark)),
+        }
     }
-    Ok(Some(tags().map(|tag| TagHash::of(tag.as_bytes())).collect()))
+
+    /// Clients check tags again themselves, but not SQL.
+    fn needs_records(&self) -> bool {
+        matches!(self, Self::Sql(..))
+    }
+
+    fn matches(&self, record: &Record<'_>) -> bool {
+        match self {
+            Self::Tags(tags) => {
+                tags.contains(&TagHash::of(property::property(record.properties, property::TAGS).unwrap_or_default()))
+            }
+            Self::Sql(selector, _) => selects(selector, &[record.properties]),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -23,14 +76,17 @@ mod tests {
 
     #[test]
     fn tags_are_split_at_double_bars_and_trimmed() {
-        assert_eq!(parse("TAG", " a||标签 || "), Ok(Some(vec![TagHash::of(b"a"), TagHash::of("标签".as_bytes())])));
+        let Ok(Some(Filter::Tags(tags))) = parse("TAG", " a||标签 || ", true) else { panic!("these are tags") };
+        assert_eq!(tags, [TagHash::of(b"a"), TagHash::of("标签".as_bytes())]);
         for everything in ["*", " * ", "", "||"] {
-            assert_eq!(parse("", everything), Ok(None));
+            assert!(parse("", everything, true).unwrap().is_none());
         }
     }
 
     #[test]
-    fn sql_is_refused_rather_than_ignored() {
-        assert!(parse("SQL92", "a > 1").unwrap_err().contains("SQL92"));
+    fn a_filter_that_cannot_be_applied_is_refused_rather_than_ignored() {
+        assert!(parse("SQL92", "a > 1", false).unwrap_err().contains("enablePropertyFilter"));
+        assert!(parse("SQL92", "a >", true).is_err());
+        assert!(parse("XPATH", "a", true).unwrap_err().contains("XPATH"));
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! Nothing here does I/O or reads a clock.
 
+pub mod bitmap;
+pub mod broadcast;
 pub mod filter;
 mod locks;
 mod offsets;
@@ -10,5 +12,5 @@ mod roster;
 pub mod stranded;
 
 pub use locks::LockTable;
-pub use offsets::OffsetBuffer;
+pub use offsets::{Moving, OffsetBuffer};
 pub use roster::{ConnectionId, Roster};

@@ -107,6 +107,37 @@ impl Roster {
             .or_else(|| newest_subscription(self.presences(group).map(|presence| &presence.member), topic))
     }
 
+    pub fn newest_subscription(&self, group: &str, topic: &str) -> Option<Subscription> {
+        newest_subscription(self.presences(group).map(|presence| &presence.member), topic).map(|(_, newest)| newest)
+    }
+
+    pub fn is_broadcast(&self, group: &str) -> bool {
+        self.presences(group).next().is_some_and(|first| first.member.message_model == MessageModel::Broadcasting)
+    }
+
+    /// By client id.
+    pub fn members(&self, group: &str) -> ByName<Member> {
+        self.named(group).map(|(client, presence)| (client.to_owned(), presence.member.clone())).collect()
+    }
+
+    pub fn subscribed_members(&self, group: &str, topic: &str) -> Vec<&str> {
+        let subscribed = self.named(group).filter(|(_, presence)| presence.member.subscriptions.contains_key(topic));
+        subscribed.map(|(client, _)| client).collect()
+    }
+
+    /// The groups with a member that subscribes to the topic.
+    pub fn subscribers(&self, topic: &str) -> BTreeSet<String> {
+        self.groups.keys().filter(|group| !self.subscribed_members(group, topic).is_empty()).cloned().collect()
+    }
+
+    pub fn client_on(&self, group: &str, connection: ConnectionId) -> Option<&str> {
+        self.named(group).find(|(_, presence)| presence.connections.contains(&connection)).map(|(client, _)| client)
+    }
+
+    fn named<'a>(&'a self, group: &str) -> impl Iterator<Item = (&'a str, &'a Presence)> + use<'a> {
+        self.groups.get(group).into_iter().flatten().map(|(client, presence)| (client.as_str(), presence))
+    }
+
     fn presences(&self, group: &str) -> impl Iterator<Item = &Presence> {
         self.groups.get(group).into_iter().flat_map(|members| members.values())
     }

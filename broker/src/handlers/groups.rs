@@ -1,9 +1,10 @@
 //! Creating, changing and deleting consumer groups.
 
-use gantry_protocol::body::SubscriptionGroupConfig;
+use gantry_protocol::body::{MASTER_ID, SubscriptionGroupConfig};
 use gantry_protocol::code::response;
 use gantry_protocol::name::validate_group;
 use gantry_protocol::{Command, LogOffset, fastjson};
+use serde::Deserialize;
 
 use super::{Context, json};
 use crate::catalog::{Change, Group};
@@ -19,33 +20,42 @@ const TOOL_GROUPS: [&str; 2] = ["TOOLS_CONSUMER", "SELF_TEST_C_GROUP"];
 pub struct Rights {
     pub consume_enable: bool,
     pub consume_broadcast_enable: bool,
+    /// The ids of the replicas that it reads from, if slaves may be read.
+    pub usual_replica: u64,
+    pub replica_when_slow: u64,
 }
 
 impl From<&SubscriptionGroupConfig> for Rights {
     fn from(config: &SubscriptionGroupConfig) -> Self {
-        Self { consume_enable: config.consume_enable, consume_broadcast_enable: config.consume_broadcast_enable }
+        Self {
+            consume_enable: config.consume_enable,
+            consume_broadcast_enable: config.consume_broadcast_enable,
+            usual_replica: config.broker_id.try_into().unwrap_or(MASTER_ID),
+            replica_when_slow: config.which_broker_when_consume_slowly.try_into().unwrap_or(MASTER_ID),
+        }
     }
 }
 
-/// Finds a group, or creates it if that is allowed.
-pub async fn require(node: &Node, name: &str) -> Result<Rights, Refusal> {
-    if let Some(group) = node.store().machine().groups.get(name) {
-        return Ok((&group.config).into());
+/// Those of a group that exists, or that would be created.
+pub fn rights(node: &Node, name: &str) -> Result<Rights, Refusal> {
+    let known = node.store().machine().groups.get(name).map(|group| Rights::from(&group.config));
+    known.map_or_else(|| check_creatable(node, name).map(|()| (&SubscriptionGroupConfig::default()).into()), Ok)
+}
+
+/// Creates a group if it does not exist and that is allowed.
+pub async fn require(node: &Node, name: &str) -> Result<(), Refusal> {
+    if node.store().machine().groups.contains_key(name) {
+        return Ok(());
     }
     check_creatable(node, name)?;
-    let group = with_defaults(name, node.store().extent().end);
-    let rights = (&group.config).into();
-    // A slave serves reads to a group that the master would create.
-    if let Ok(term) = node.term() {
-        term.commit(Change::Create { topics: Vec::new(), groups: vec![group] }).await?;
+    // A slave serves reads to a group that the master would create. And what a tool reads leaves no trace.
+    if let Ok(term) = node.term()
+        && !TOOL_GROUPS.contains(&name)
+    {
+        let groups = vec![with_defaults(name, node.store().extent().end)];
+        term.commit(Change::Create { topics: Vec::new(), groups }).await?;
     }
-    Ok(rights)
-}
-
-/// Whether a group exists or would be created.
-pub fn is_allowed(node: &Node, name: &str) -> bool {
-    let exists = node.store().machine().groups.contains_key(name);
-    exists || check_creatable(node, name).is_ok()
+    Ok(())
 }
 
 pub fn with_defaults(name: &str, log_end: LogOffset) -> Group {
@@ -53,15 +63,49 @@ pub fn with_defaults(name: &str, log_end: LogOffset) -> Group {
 }
 
 pub async fn put(Context { node, .. }: Context, request: Command) -> Answer {
-    if request.body.len() > MAX_CONFIG_BYTES {
-        return Err(Refusal::invalid(format_args!("a group's config may have at most {MAX_CONFIG_BYTES} bytes")));
+    put_all(&node, vec![fastjson::from_slice(&request.body)?]).await
+}
+
+pub async fn put_list(Context { node, .. }: Context, request: Command) -> Answer {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct List {
+        group_config_list: Vec<SubscriptionGroupConfig>,
     }
-    let config: SubscriptionGroupConfig = fastjson::from_slice(&request.body)?;
-    let name = config.group_name.clone();
-    check_new(&node, &name)?;
-    node.term()?.commit(Change::PutGroup(Group { config, created_at: node.store().extent().end })).await?;
-    tracing::info!(group = name, "group created or updated");
+    put_all(&node, fastjson::from_slice::<List>(&request.body)?.group_config_list).await
+}
+
+/// Changes nothing unless every config is sound.
+async fn put_all(node: &Node, configs: Vec<SubscriptionGroupConfig>) -> Answer {
+    for (earlier, config) in configs.iter().enumerate() {
+        check_new(node, &config.group_name, earlier)?;
+        if fastjson::to_vec(config).len() > MAX_CONFIG_BYTES {
+            return Err(Refusal::invalid(format_args!("a group's config may have at most {MAX_CONFIG_BYTES} bytes")));
+        }
+    }
+    let (term, mut end) = (node.term()?, LogOffset(0));
+    for config in configs {
+        tracing::info!(group = config.group_name, "group created or updated");
+        end = term.append(Change::PutGroup(Group { config, created_at: node.store().extent().end }))?;
+    }
+    term.committed(end).await?;
     Ok(Command::success())
+}
+
+/// Says whether a group may read a topic, after changing that if `readable` is given.
+pub async fn forbid(Context { node, .. }: Context, request: Command) -> Answer {
+    let (group, topic): (&str, &str) = (request.fields.required("group")?, request.fields.required("topic")?);
+    if let Some(readable) = request.fields.optional::<bool>("readable")? {
+        let term = node.term()?;
+        if !readable && node.live().topic(&node.store().machine(), topic).is_none() {
+            return Err(Refusal::no_topic(topic));
+        }
+        rights(&node, group)?;
+        term.commit(Change::Forbid { group: group.to_owned(), topic: topic.to_owned(), forbidden: !readable }).await?;
+        node.journal.wake_pulls(topic);
+    }
+    let readable = node.store().machine().forbidden.get(group).is_none_or(|topics| !topics.contains(topic));
+    json(&serde_json::json!({"group": group, "topic": topic, "readable": readable}))
 }
 
 pub async fn delete(Context { node, .. }: Context, request: Command) -> Answer {
@@ -73,9 +117,7 @@ pub async fn delete(Context { node, .. }: Context, request: Command) -> Answer {
         with_offsets |= request.fields.optional(field)? == Some(true);
     }
     let term = node.term()?;
-    if with_offsets {
-        term.offsets.lock().forget_group(name);
-    }
+    term.offsets.lock().forget_group(name, with_offsets);
     term.commit(Change::DeleteGroup { name: name.to_owned(), with_offsets }).await?;
     tracing::info!(group = name, with_offsets, "group deleted");
     Ok(Command::success())
@@ -87,19 +129,20 @@ pub fn get(node: &Node, request: &Command) -> Answer {
 }
 
 fn check_creatable(node: &Node, name: &str) -> Result<(), Refusal> {
-    check_new(node, name)?;
-    if node.config.auto_create_groups || TOOL_GROUPS.contains(&name) { Ok(()) } else { Err(no_group(name)) }
+    check_new(node, name, 0)?;
+    if node.live().config.auto_create_groups || TOOL_GROUPS.contains(&name) { Ok(()) } else { Err(no_group(name)) }
 }
 
-fn check_new(node: &Node, name: &str) -> Result<(), Refusal> {
+/// `earlier` more groups are created by the same request.
+fn check_new(node: &Node, name: &str, earlier: usize) -> Result<(), Refusal> {
     validate_group(name)?;
     let catalog = node.store().machine();
-    if catalog.groups.len() >= MAX_GROUPS && !catalog.groups.contains_key(name) {
+    if catalog.groups.len() + earlier >= MAX_GROUPS && !catalog.groups.contains_key(name) {
         return Err(Refusal::invalid(format_args!("this broker has {MAX_GROUPS} groups already")));
     }
     Ok(())
 }
 
-fn no_group(name: &str) -> Refusal {
+pub fn no_group(name: &str) -> Refusal {
     Refusal::new(response::SUBSCRIPTION_GROUP_NOT_EXIST, format_args!("group {name:?} does not exist; create it first"))
 }

@@ -58,7 +58,8 @@ pub fn unlock(node: &Node, request: &Command) -> Answer {
 
 fn exists(node: &Node, queue: &MessageQueue) -> bool {
     let catalog = node.store().machine();
-    node.topic(&catalog, &queue.topic)
+    node.live()
+        .topic(&catalog, &queue.topic)
         .is_some_and(|topic| queue.queue_id < topic.read_queue_nums.max(topic.write_queue_nums))
 }
 

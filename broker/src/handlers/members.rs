@@ -1,18 +1,18 @@
 //! Heartbeats and group membership.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use gantry_protocol::body::{CheckClientRequest, ConsumerData, ConsumerIdList, Heartbeat, TopicConfig};
+use gantry_protocol::body::{ConsumerData, ConsumerIdList, Heartbeat, TopicConfig};
 use gantry_protocol::code::response;
 use gantry_protocol::{Command, Language, fastjson, name};
 
 use super::{Context, groups, json};
 use crate::catalog::{Change, Member, Subscription};
+use crate::clients::Client;
 use crate::connection::Session;
-use crate::consumers::filter;
 use crate::consumers::stranded::{BLANK_FOR, Listing};
-use crate::node::Node;
+use crate::node::{Node, now_ms};
 use crate::refusal::{Answer, Refusal};
 use crate::topics;
 
@@ -24,10 +24,16 @@ pub async fn heartbeat(Context { node, session }: Context, request: Command) -> 
     if request.body.len() > MAX_HEARTBEAT_BYTES {
         return Err(Refusal::invalid(format_args!("a heartbeat may have at most {MAX_HEARTBEAT_BYTES} bytes")));
     }
-    let Heartbeat { client_id, consumer_data_set: mut consumers, .. } = fastjson::from_slice(&request.body)?;
+    let Heartbeat { client_id, consumer_data_set: mut consumers, producer_data_set } =
+        fastjson::from_slice(&request.body)?;
     check_client_id(&client_id)?;
+    let producer_groups = producer_data_set.into_iter().map(|producer| producer.group_name).collect();
+    let (language, version) = (request.language, request.version);
+    node.clients
+        .lock()
+        .heard(session.id, Client { id: client_id.clone(), language, version, producer_groups, heard_ms: now_ms() });
     // One client can serve many groups, and a group that is not allowed must not keep the others out.
-    consumers.retain(|consumer| groups::is_allowed(&node, &consumer.group_name));
+    consumers.retain(|consumer| groups::rights(&node, &consumer.group_name).is_ok());
     let missing = missing_for(&node, &consumers);
 
     let expires = Instant::now() + node.config.member_timeout;
@@ -59,8 +65,11 @@ pub async fn heartbeat(Context { node, session }: Context, request: Command) -> 
     Ok(Command::success())
 }
 
-pub fn unregister(node: &Node, request: &Command) -> Answer {
+pub fn unregister(Context { node, session }: &Context, request: &Command) -> Answer {
     let client = request.fields.required("clientID")?;
+    if let Some(group) = request.fields.optional("producerGroup")? {
+        node.clients.lock().stops_producing(session.id, group);
+    }
     if let Some(group) = request.fields.optional("consumerGroup")? {
         let rebalance = node.roster.lock().left(group, client);
         node.roster_changed(&rebalance);
@@ -76,7 +85,7 @@ pub fn list(Context { node, session }: &Context, request: &Command) -> Answer {
             let listing = term.stranded.lock().listing(group, session.id, session.origin.connected_at, Instant::now());
             if let Listing::Blank { first } = listing {
                 if first {
-                    tokio::spawn(ask_to_rebalance_soon(session.clone(), group.to_owned()));
+                    ask_to_rebalance_after(BLANK_FOR, session, group);
                 }
                 return json(&ConsumerIdList::default());
             }
@@ -99,18 +108,12 @@ pub fn list(Context { node, session }: &Context, request: &Command) -> Answer {
     json(&ConsumerIdList { consumer_id_list })
 }
 
-async fn ask_to_rebalance_soon(session: Arc<Session>, group: String) {
-    tokio::time::sleep(BLANK_FOR).await;
-    session.ask_to_rebalance(&group);
-}
-
-/// Java asks this when a consumer with a filter other than tags starts.
-pub fn check_subscription(request: &Command) -> Answer {
-    let subscription = fastjson::from_slice::<CheckClientRequest>(&request.body)?.subscription_data;
-    match filter::parse(&subscription.expression_type, &subscription.sub_string) {
-        Ok(_) => Ok(Command::success()),
-        Err(reason) => Err(Refusal::new(response::SUBSCRIPTION_PARSE_FAILED, reason)),
-    }
+pub fn ask_to_rebalance_after(delay: Duration, session: &Arc<Session>, group: &str) {
+    let (session, group) = (session.clone(), group.to_owned());
+    tokio::spawn(async move {
+        tokio::time::sleep(delay).await;
+        session.ask_to_rebalance(&group);
+    });
 }
 
 pub fn check_client_id(id: &str) -> Result<(), Refusal> {

@@ -1,14 +1,28 @@
 //! Request handlers, one file for each family.
 
+mod admission;
+mod connections;
 mod groups;
+mod inspect;
 mod locks;
 mod members;
 mod offsets;
+mod progress;
 pub mod pull;
+mod query;
 mod queues;
+mod recall;
+mod reply;
+mod reset;
+mod retry;
+mod runtime;
 pub mod send;
+mod settings;
 mod status;
+pub mod steering;
+mod subscriptions;
 mod topics;
+mod transactions;
 
 use std::sync::Arc;
 
@@ -33,11 +47,18 @@ pub fn handle(context: Context, request: Command) -> BoxFuture<'static, Answer> 
     let Context { node, session } = &context;
     let answer = match request.code {
         code::PULL_MESSAGE | code::LITE_PULL_MESSAGE => return pull::pull(context, request).boxed(),
+        code::CONSUMER_SEND_MSG_BACK => return retry::send_back(context, request).boxed(),
+        code::END_TRANSACTION => return transactions::end(context, request).boxed(),
+        code::RESUME_CHECK_HALF_MESSAGE => return transactions::resume(context, request).boxed(),
+        code::RECALL_MESSAGE => return recall::recall(context, request).boxed(),
+        code::SEND_REPLY_MESSAGE | code::SEND_REPLY_MESSAGE_V2 => return reply::reply(context, request).boxed(),
+        code::QUERY_MESSAGE => return query::by_key(context, request).boxed(),
+        code::VIEW_MESSAGE_BY_ID => return query::by_offset(context, request).boxed(),
 
         code::HEART_BEAT => return members::heartbeat(context, request).boxed(),
-        code::UNREGISTER_CLIENT => members::unregister(node, &request),
+        code::UNREGISTER_CLIENT => members::unregister(&context, &request),
         code::GET_CONSUMER_LIST_BY_GROUP => members::list(&context, &request),
-        code::CHECK_CLIENT_CONFIG => members::check_subscription(&request),
+        code::CHECK_CLIENT_CONFIG => subscriptions::check(node, &request),
         code::LOCK_BATCH_MQ => return locks::lock(context, request).boxed(),
         code::UNLOCK_BATCH_MQ => locks::unlock(node, &request),
 
@@ -54,21 +75,47 @@ pub fn handle(context: Context, request: Command) -> BoxFuture<'static, Answer> 
         code::GET_TOPIC_STATS_INFO => return queues::topic_stats(context, request).boxed(),
 
         code::UPDATE_AND_CREATE_TOPIC => return topics::put(context, request).boxed(),
+        code::UPDATE_AND_CREATE_TOPIC_LIST => return topics::put_list(context, request).boxed(),
         code::DELETE_TOPIC_IN_BROKER => return topics::delete(context, request).boxed(),
         code::GET_TOPIC_CONFIG => topics::get(node, &request),
-        code::GET_ALL_TOPIC_CONFIG => json(&node.store().machine().topic_table(&node.built_in_topics)),
+        code::GET_ALL_TOPIC_CONFIG => json(&node.store().machine().topic_table(&node.live().built_in_topics)),
 
         code::UPDATE_AND_CREATE_SUBSCRIPTIONGROUP => return groups::put(context, request).boxed(),
+        code::UPDATE_AND_CREATE_SUBSCRIPTIONGROUP_LIST => return groups::put_list(context, request).boxed(),
+        code::UPDATE_AND_GET_GROUP_FORBIDDEN => return groups::forbid(context, request).boxed(),
         code::DELETE_SUBSCRIPTIONGROUP => return groups::delete(context, request).boxed(),
         code::GET_SUBSCRIPTIONGROUP_CONFIG => groups::get(node, &request),
         code::GET_ALL_SUBSCRIPTIONGROUP_CONFIG => json(&node.store().machine().group_table()),
 
-        code::GET_BROKER_CONFIG => status::config(node),
-        code::GET_BROKER_RUNTIME_INFO => status::runtime(node),
-        code::GET_BROKER_HA_STATUS => status::replication(node),
+        code::GET_CONSUME_STATS => return progress::consume_stats(context, request).boxed(),
+        code::GET_BROKER_CONSUME_STATS => return progress::all_consume_stats(context, request).boxed(),
+        code::QUERY_CONSUME_TIME_SPAN => return progress::time_spans(context, request).boxed(),
+        code::QUERY_TOPIC_CONSUME_BY_WHO => progress::groups_of_topic(node, &request),
+        code::QUERY_TOPICS_BY_CONSUMER => progress::topics_of_group(node, &request),
+        code::QUERY_CORRECTION_OFFSET => progress::correction(node, &request),
+        code::INVOKE_BROKER_TO_RESET_OFFSET => return reset::reset(context, request).boxed(),
+        code::CLONE_GROUP_OFFSET => return reset::clone(context, request).boxed(),
 
-        // Go 2.1.2 takes any response for success and drops the message. After a timeout it retries by itself.
-        code::CONSUMER_SEND_MSG_BACK if request.language == Language::GO => Err(Refusal::Silence),
+        code::GET_CONSUMER_CONNECTION_LIST => connections::consumers(node, &request),
+        code::QUERY_SUBSCRIPTION_BY_CONSUMER => connections::subscription(node, &request),
+        code::GET_PRODUCER_CONNECTION_LIST => connections::producers(node, &request),
+        code::GET_ALL_PRODUCER_INFO => connections::all_producers(node),
+        code::GET_CONSUMER_RUNNING_INFO => return connections::running_info(context, request).boxed(),
+        code::CONSUME_MESSAGE_DIRECTLY => return connections::consume_directly(context, request).boxed(),
+        code::INVOKE_BROKER_TO_GET_CONSUMER_STATUS => return connections::member_offsets(context, request).boxed(),
+
+        code::GET_BROKER_CONFIG => settings::get(node),
+        code::UPDATE_BROKER_CONFIG => return settings::update(context, request).boxed(),
+        code::GET_BROKER_RUNTIME_INFO => return runtime::info(context).boxed(),
+        code::VIEW_BROKER_STATS_DATA => runtime::statistic(node, &request),
+        code::GET_BROKER_HA_STATUS => status::replication(node),
+        code::GET_ALL_DELAY_OFFSET => json(&node.store().machine().delay_table()),
+        code::GET_SYSTEM_TOPIC_LIST_FROM_BROKER => inspect::system_topics(node),
+        code::QUERY_CONSUME_QUEUE => return inspect::consume_queue(context, request).boxed(),
+        code::CLEAN_EXPIRED_CONSUMEQUEUE | code::CLEAN_UNUSED_TOPIC | code::DELETE_EXPIRED_COMMITLOG => {
+            return inspect::clean(context, request).boxed();
+        }
+
         other => {
             tracing::debug!(client = %session.origin.address, code = other, "unsupported request");
             Err(Refusal::unsupported(format_args!("request code {other}")))

@@ -4,6 +4,8 @@ use gantry_protocol::code::response;
 use gantry_protocol::{Command, LogOffset, QueueOffset};
 
 use super::{Context, groups};
+use crate::catalog::Change;
+use crate::consumers::OffsetBuffer;
 use crate::consumers::rewind::Place;
 use crate::node::Node;
 use crate::refusal::{Answer, Refusal};
@@ -19,8 +21,8 @@ pub async fn query(context: Context, request: Command) -> Answer {
     let (group, topic, queue_id) =
         (fields.required("consumerGroup")?, fields.required("topic")?, fields.required("queueId")?);
     let term = node.term().ok();
-    let buffered = term.as_ref().and_then(|term| term.offsets.lock().get(topic, group, queue_id));
-    let stored = buffered.or_else(|| node.store().machine().offset(topic, group, queue_id));
+    term.iter().for_each(|term| term.offsets.lock().note_query(Place { topic, queue_id, group }));
+    let stored = node.offset(topic, group, queue_id);
     let only_stored = fields.optional("setZeroIfNotFound")? == Some(false);
     // A replica that lags would send a group back to the start, when a master is only moments away.
     let may_guess = !only_stored && (term.is_some() || !node.is_elected());
@@ -39,23 +41,51 @@ pub async fn update(Context { node, .. }: Context, request: Command) -> Answer {
     let (group, topic) = (fields.required("consumerGroup")?, fields.required("topic")?);
     let (queue_id, offset): (u32, i64) = (fields.required("queueId")?, fields.required("commitOffset")?);
     let term = node.term()?;
-    groups::require(&node, group).await?;
-    let queues =
-        node.topic(&node.store().machine(), topic).map(|topic| topic.read_queue_nums.max(topic.write_queue_nums));
-    if queue_id >= queues.ok_or_else(|| Refusal::no_topic(topic))? {
+    groups::rights(&node, group)?;
+    if queue_id >= node.live().topic(&node.store().machine(), topic).ok_or_else(|| Refusal::no_topic(topic))?.queues() {
         return Err(Refusal::invalid(format_args!("topic {topic} has no queue {queue_id}")));
     }
-    commit(&node, &term, topic, group, queue_id, offset);
-    Ok(Command::success())
+    let place = Place { topic, queue_id, group };
+    check(&node, &term, place, offset)?;
+    groups::require(&node, group).await?;
+    // With nobody left to be moved by a reset, this comes from a tool.
+    let is_resetting = term.offsets.lock().is_resetting(place);
+    if is_resetting && node.roster.lock().client_ids(group).is_empty() {
+        end_reset(&term, &mut term.offsets.lock(), place);
+    }
+    commit(&node, &term, place, offset).map(|()| Command::success())
 }
 
-/// Clients send -1 for a queue in which they have no position yet.
-pub fn commit(node: &Node, term: &Term, topic: &str, group: &str, queue_id: u32, offset: i64) {
-    let Ok(offset) = u64::try_from(offset).map(QueueOffset) else { return };
-    let offset = term.corrected(Place { topic, queue_id, group }, offset).unwrap_or(offset);
-    if term.offsets.lock().set(topic, group, queue_id, offset) {
+pub fn commit(node: &Node, term: &Term, at: Place<'_>, offset: i64) -> Result<(), Refusal> {
+    if let Some(offset) = check(node, term, at, offset)?
+        && term.offsets.lock().set(at.topic, at.group, at.queue_id, offset)
+    {
         node.unwritten.notify_one();
     }
+    Ok(())
+}
+
+/// If the log refuses this, the reset stays, and the next pull tries again.
+pub fn end_reset(term: &Term, buffer: &mut OffsetBuffer, at: Place<'_>) {
+    if term
+        .append(Change::ResetDone { topic: at.topic.to_owned(), group: at.group.to_owned(), queue_id: at.queue_id })
+        .is_ok()
+    {
+        buffer.end_reset(at);
+    }
+}
+
+/// The offset to store. Clients send -1 for a queue in which they have no position yet.
+fn check(node: &Node, term: &Term, at: Place<'_>, offset: i64) -> Result<Option<QueueOffset>, Refusal> {
+    let Ok(offset) = u64::try_from(offset).map(QueueOffset) else { return Ok(None) };
+    let (offset, end) =
+        (term.corrected(at, offset).unwrap_or(offset), node.store().queue_range(at.topic, at.queue_id).end);
+    if offset > end {
+        return Err(Refusal::invalid(format_args!(
+            "offset {offset} is past the end of the queue, {end}, and would skip messages"
+        )));
+    }
+    Ok(Some(offset))
 }
 
 fn starts_at_zero(node: &Node, topic: &str, group: &str, queue_id: u32) -> bool {

@@ -3,18 +3,20 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use gantry_protocol::body::{MASTER_ID, MessageModel};
+use gantry_protocol::body::MASTER_ID;
 use gantry_protocol::code::response;
 use gantry_protocol::{Command, Fields, Perm, PullHeader, QueueOffset};
 use gantry_store::{Batch, ReadRequest, StoreError};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::{Context, groups, offsets};
-use crate::consumers::filter::{self, Tags};
+use super::{Context, groups, steering, subscriptions};
+use crate::config::BrokerConfig;
+use crate::consumers::filter::Filter;
 use crate::consumers::rewind::Place;
-use crate::node::Node;
+use crate::node::{Node, now_ms};
 use crate::refusal::{Answer, Refusal};
+use crate::stats::meter::Amount;
 
 /// Clients ask for 15 or 20 s.
 const MAX_HOLD: Duration = Duration::from_secs(60);
@@ -27,48 +29,51 @@ struct Read {
     from: QueueOffset,
     max_count: usize,
     max_bytes: usize,
-    tags: Tags,
+    filter: Option<Filter>,
 }
 
 impl Read {
     fn request(&self) -> ReadRequest<'_> {
-        let Self { ref topic, queue_id, from, max_count, max_bytes, ref tags } = *self;
-        ReadRequest { topic, queue_id, from, max_count, max_bytes, tags: tags.as_deref() }
+        let Self { ref topic, queue_id, from, max_count, max_bytes, ref filter } = *self;
+        ReadRequest { topic, queue_id, from, max_count, max_bytes, filter: filter.as_ref().map(|filter| filter as _) }
     }
 }
 
 pub async fn pull(context: Context, request: Command) -> Answer {
     let (node, header) = (&*context.node, PullHeader::parse(&request.fields)?);
-    let mut master_changes = node.master_changes.subscribe();
+    let (live, mut master_changes) = (node.live(), node.master_changes.subscribe());
     let queue_id = readable_queue(node, &header)?;
-    let group = groups::require(node, header.consumer_group).await?;
+    let group = groups::rights(node, header.consumer_group)?;
     if !group.consume_enable {
         return Err(Refusal::new(
             response::NO_PERMISSION,
             format_args!("group {} may not consume", header.consumer_group),
         ));
     }
+    let filter = subscriptions::filter_for(&context, &header, group.consume_broadcast_enable).await?;
+    groups::require(node, header.consumer_group).await?;
     let mut read = Read {
         topic: header.topic.to_owned(),
         queue_id,
         from: QueueOffset(u64::try_from(header.queue_offset).unwrap_or(0)),
-        max_count: limit(Some(header.max_msg_nums), node.config.max_pull_messages),
-        max_bytes: limit(header.max_msg_bytes, node.config.max_pull_bytes),
-        tags: tags(&context, &header, group.consume_broadcast_enable)?,
+        max_count: limit(Some(header.max_msg_nums), live.config.max_pull_messages),
+        max_bytes: limit(header.max_msg_bytes, live.config.max_pull_bytes),
+        filter,
     };
-    let place = Place { topic: header.topic, queue_id, group: header.consumer_group };
+    let (asked, place) = (read.from, Place { topic: header.topic, queue_id, group: header.consumer_group });
+    let redirect = || {
+        let target = steering::moved_to(&context, &*node.term().ok()?, place, asked)?;
+        Some(respond(response::PULL_OFFSET_MOVED, target, node.store().queue_range(header.topic, queue_id), MASTER_ID))
+    };
+    if let Some(response) = redirect() {
+        return Ok(response);
+    }
     if let Ok(term) = node.term() {
-        if let Some(offset) = header.commit_offset {
-            offsets::commit(node, &term, header.topic, header.consumer_group, queue_id, offset);
-        }
-        if let Some(back) = term.corrected(place, read.from) {
-            return Ok(respond(response::PULL_OFFSET_MOVED, back, node.store().queue_range(header.topic, queue_id)));
-        }
+        steering::note_position(&context, &term, place, &header);
     }
 
     let mut batch = fetch(&context, &read).await?;
-    let deadline = Instant::now() + hold_time(node, &header);
-    let asked = read.from;
+    let deadline = Instant::now() + hold_time(&live.config, &header);
     let mut waited = false;
     // Nothing new, or while held only messages that the filter skipped.
     while batch.count == 0
@@ -81,45 +86,60 @@ pub async fn pull(context: Context, request: Command) -> Answer {
             break;
         }
         readable_queue(node, &header)?;
+        if let Some(response) = redirect() {
+            return Ok(response);
+        }
         waited = true;
         batch = fetch(&context, &read).await?;
     }
     let is_master = read.from > batch.range.end && node.has_last_word().await;
-    let (code, next) = verdict(&batch, read.from, header.queue_offset < 0, is_master);
-    if let Some(rewind) = node.term.borrow().as_ref().and_then(|term| term.rewind.as_ref()) {
-        rewind.lock().show(place, next, std::time::Instant::now());
-    }
+    let committed = || node.offset(header.topic, header.consumer_group, queue_id);
+    let (code, next) = verdict(&batch, (header.queue_offset >= 0).then_some(read.from), is_master, committed);
     if code == response::PULL_NOT_FOUND && !is_master && batch.next > batch.range.end {
         // The client asks again at once, so a replica that is behind it must not answer at once.
         wait_for_message(&context, &Read { from: batch.range.end, ..read }, deadline, &mut master_changes).await;
     }
-    let records = if code == response::SUCCESS { batch.records } else { Vec::new() };
-    Ok(respond(code, next, batch.range).with_body(records))
+    if code != response::SUCCESS {
+        batch = Batch { range: batch.range, next, ..Batch::default() };
+    }
+    let replica = steering::after_read(node, place, &group, &batch);
+    let amount = Amount::of_request(batch.count, batch.records.len());
+    node.stats.meters.lock().note_pull(header.topic, header.consumer_group, amount, now_ms());
+    Ok(respond(code, next, batch.range, replica).with_body(batch.records))
 }
 
 /// Tells a client to ask again, from where it is.
 pub fn nothing_yet(node: &Node, fields: &Fields<'_>) -> Command {
     let Ok(header) = PullHeader::parse(fields) else { return Command::response(response::INVALID_PARAMETER) };
     let range = node.store().queue_range(header.topic, u32::try_from(header.queue_id).unwrap_or(0));
-    respond(response::PULL_NOT_FOUND, header.queue_offset, range)
+    respond(response::PULL_NOT_FOUND, header.queue_offset, range, MASTER_ID)
 }
 
-fn respond(code: i32, next: impl ToString, range: Range<QueueOffset>) -> Command {
+fn respond(code: i32, next: impl ToString, range: Range<QueueOffset>, next_replica: u64) -> Command {
     Command::response(code)
         .with_field("nextBeginOffset", next)
         .with_field("minOffset", range.start)
         .with_field("maxOffset", range.end)
-        .with_field("suggestWhichBrokerId", MASTER_ID)
+        .with_field("suggestWhichBrokerId", next_replica)
 }
 
-/// The response code, and where the client should go on.
-fn verdict(batch: &Batch, from: QueueOffset, before_zero: bool, is_master: bool) -> (i32, QueueOffset) {
+/// The response code, and where the client should go on. `from` is `None` for a negative offset.
+fn verdict(
+    batch: &Batch,
+    from: Option<QueueOffset>,
+    is_master: bool,
+    committed: impl FnOnce() -> Option<QueueOffset>,
+) -> (i32, QueueOffset) {
     let (min, max) = (batch.range.start, batch.range.end);
-    if before_zero || from < min {
+    // After an impossible offset, a group goes on from its own. An end of the queue would skip or repeat messages.
+    let back_on_track =
+        |otherwise| (response::PULL_OFFSET_MOVED, committed().map_or(otherwise, |at| at.clamp(min, max)));
+    let Some(from) = from else { return back_on_track(min) };
+    if from < min {
         // Expiry is in the log, so every replica may speak for the minimum.
-        (response::PULL_OFFSET_MOVED, min)
+        back_on_track(min)
     } else if from > max && is_master {
-        (response::PULL_OFFSET_MOVED, max)
+        back_on_track(max)
     } else if batch.count > 0 {
         (response::SUCCESS, batch.next)
     } else if batch.next > from {
@@ -130,11 +150,17 @@ fn verdict(batch: &Batch, from: QueueOffset, before_zero: bool, is_master: bool)
 }
 
 fn readable_queue(node: &Node, header: &PullHeader<'_>) -> Result<u32, Refusal> {
-    let catalog = node.store().machine();
+    let (live, catalog) = (node.live(), node.store().machine());
     let (name, wanted) = (header.topic, header.queue_id);
-    let topic = node.topic(&catalog, name).ok_or_else(|| Refusal::no_topic(name))?;
-    if !(topic.perm & node.permission()).contains(Perm::READ) {
+    let topic = live.topic(&catalog, name).ok_or_else(|| Refusal::no_topic(name))?;
+    if !(topic.perm & live.permission()).contains(Perm::READ) {
         return Err(Refusal::new(response::NO_PERMISSION, format_args!("topic {name} is not readable on this broker")));
+    }
+    if catalog.forbidden.get(header.consumer_group).is_some_and(|topics| topics.contains(name)) {
+        return Err(Refusal::new(
+            response::NO_PERMISSION,
+            format_args!("group {} is forbidden to read topic {name}", header.consumer_group),
+        ));
     }
     let queues = topic.read_queue_nums;
     let missing =
@@ -147,46 +173,23 @@ fn limit(asked: Option<i32>, most: usize) -> usize {
     asked.and_then(|asked| usize::try_from(asked).ok()).filter(|&asked| asked > 0).map_or(most, |asked| asked.min(most))
 }
 
-fn hold_time(node: &Node, header: &PullHeader<'_>) -> Duration {
-    let limit = if node.config.long_polling { MAX_HOLD } else { node.config.short_polling_time };
+fn hold_time(config: &BrokerConfig, header: &PullHeader<'_>) -> Duration {
+    let limit = if config.long_polling { MAX_HOLD } else { config.short_polling_time };
     Duration::from_millis(header.suspend_timeout_millis.unwrap_or(0)).min(limit)
 }
 
-fn tags(context: &Context, header: &PullHeader<'_>, may_broadcast: bool) -> Result<Tags, Refusal> {
-    let parse = |language, expression| {
-        filter::parse(language, expression).map_err(|reason| Refusal::new(response::SUBSCRIPTION_PARSE_FAILED, reason))
-    };
-    if header.class_filter {
-        return Err(Refusal::unsupported("filtering by Java class"));
-    }
-    if let Some(expression) = header.subscription {
-        return parse(header.expression_type, expression);
-    }
-    let (group, topic) = (header.consumer_group, header.topic);
-    let heard = context.node.roster.lock().subscription(group, topic, context.session.id);
-    let known = heard.or_else(|| context.node.store().machine().subscription(group, topic));
-    match known {
-        Some((MessageModel::Broadcasting, _)) if !may_broadcast => {
-            Err(Refusal::new(response::NO_PERMISSION, format_args!("group {group} may not consume by broadcast")))
-        }
-        Some((_, known)) if known.version >= header.sub_version => parse(&known.language, &known.expression),
-        // An outdated filter would skip messages for good. Java checks tags again itself, so it can have them all.
-        // Go always sends version 0, and calls even an SQL filter TAG.
-        _ if header.sub_version > 0 => parse(header.expression_type, "*"),
-        _ => {
-            let remark = format_args!("no heartbeat of group {group} has named topic {topic} yet");
-            Err(Refusal::new(response::SUBSCRIPTION_NOT_EXIST, remark))
-        }
-    }
-}
-
 async fn fetch(context: &Context, read: &Read) -> Result<Batch, Refusal> {
-    let result = match context.node.store().read_if_hot(&read.request()) {
+    let hot = context.node.store().read_if_hot(&read.request());
+    let result = match hot {
         Some(result) => result,
         None => {
+            let (stats, began, read) = (&context.node.stats, Instant::now(), read.clone());
+            let _waiting = stats.pulls.enter(1);
             let _turn = context.session.disk_reads.acquire().await;
-            let read = read.clone();
-            context.node.on_disk(move |store| store.read(&read.request())).await
+            let result = context.node.on_disk(move |store| store.read(&read.request())).await;
+            let longest_ms = &mut stats.meters.lock().longest_read_ms;
+            *longest_ms = (began.elapsed().as_millis() as u64).max(*longest_ms);
+            result
         }
     };
     match result {
@@ -227,8 +230,8 @@ mod tests {
     /// For a queue that holds 10..20.
     fn judge(from: u64, count: usize, next: u64, is_master: bool) -> (i32, u64) {
         let batch =
-            Batch { range: QueueOffset(10)..QueueOffset(20), next: QueueOffset(next), count, records: Vec::new() };
-        let (code, next) = verdict(&batch, QueueOffset(from), false, is_master);
+            Batch { range: QueueOffset(10)..QueueOffset(20), next: QueueOffset(next), count, ..Batch::default() };
+        let (code, next) = verdict(&batch, Some(QueueOffset(from)), is_master, || None);
         (code, next.0)
     }
 
@@ -238,6 +241,17 @@ mod tests {
         assert_eq!(judge(12, 0, 20, true), (response::PULL_RETRY_IMMEDIATELY, 20));
         assert_eq!(judge(20, 0, 20, true), (response::PULL_NOT_FOUND, 20));
         assert_eq!(judge(3, 0, 3, true), (response::PULL_OFFSET_MOVED, 10));
+    }
+
+    #[test]
+    fn an_impossible_offset_sends_a_group_back_to_its_own() {
+        let batch = Batch { range: QueueOffset(10)..QueueOffset(20), ..Batch::default() };
+        for from in [None, Some(QueueOffset(3)), Some(QueueOffset(u64::MAX))] {
+            assert_eq!(
+                verdict(&batch, from, true, || Some(QueueOffset(15))),
+                (response::PULL_OFFSET_MOVED, QueueOffset(15))
+            );
+        }
     }
 
     #[test]

@@ -6,8 +6,9 @@ use gantry_protocol::body::{MessageQueue, TopicOffset, TopicStats};
 use gantry_protocol::{Command, QueueOffset};
 
 use super::{Context, with_body};
-use crate::node::Node;
+use crate::node::{Node, now_ms};
 use crate::refusal::{Answer, Refusal};
+use crate::stats::meter::MINUTE_MS;
 
 pub fn bound(node: &Node, request: &Command, pick: fn(Range<QueueOffset>) -> QueueOffset) -> Answer {
     let (topic, queue_id) = queue(request)?;
@@ -39,11 +40,12 @@ pub async fn earliest_time(Context { node, .. }: Context, request: Command) -> A
 
 pub async fn topic_stats(Context { node, .. }: Context, request: Command) -> Answer {
     let topic = request.fields.required::<&str>("topic")?.to_owned();
-    let queues =
-        node.topic(&node.store().machine(), &topic).map(|topic| topic.read_queue_nums.max(topic.write_queue_nums));
+    let queues = node.live().topic(&node.store().machine(), &topic).map(|topic| topic.queues());
+    let window = node.stats.meters.lock().topic_put.get(&topic).map(|meter| meter.window(MINUTE_MS, now_ms()));
     let (queues, broker_name) = (queues.ok_or_else(|| Refusal::no_topic(&topic))?, node.config.broker_name.clone());
     let stats = node.on_disk(move |store| {
-        let mut stats = TopicStats::default();
+        let mut stats =
+            TopicStats { topic_put_tps: window.unwrap_or_default().rate(|it| it.messages), ..TopicStats::default() };
         for queue_id in 0..queues {
             let Range { start: min_offset, end: max_offset } = store.queue_range(&topic, queue_id);
             let last_ms = store.stored_ms(&topic, queue_id, QueueOffset(max_offset.0.saturating_sub(1)))?;

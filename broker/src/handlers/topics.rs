@@ -1,7 +1,8 @@
 //! Creating, changing and deleting topics.
 
-use gantry_protocol::Command;
 use gantry_protocol::body::{TopicConfig, TopicFilterType};
+use gantry_protocol::{Command, LogOffset, fastjson};
+use serde::Deserialize;
 
 use super::{Context, json};
 use crate::catalog::{ByName, Change};
@@ -14,8 +15,6 @@ const MAX_ATTRIBUTE_BYTES: usize = 4096;
 pub async fn put(Context { node, .. }: Context, request: Command) -> Answer {
     let fields = &request.fields;
     let name: &str = fields.required("topic")?;
-    let term = node.term()?;
-    let attributes = node.store().machine().topics.get(name).map(|topic| topic.config.attributes.clone());
     let multi_tag = fields.get("topicFilterType") == Some("MULTI_TAG");
     let config = TopicConfig {
         topic_name: name.to_owned(),
@@ -25,18 +24,49 @@ pub async fn put(Context { node, .. }: Context, request: Command) -> Answer {
         topic_filter_type: if multi_tag { TopicFilterType::MultiTag } else { TopicFilterType::SingleTag },
         topic_sys_flag: fields.optional("topicSysFlag")?.unwrap_or(0),
         order: fields.optional("order")?.unwrap_or(false),
-        attributes: edit_attributes(attributes.unwrap_or_default(), fields.get("attributes").unwrap_or_default())?,
+        attributes: edit_attributes(attributes(&node, name), fields.get("attributes").unwrap_or_default().split(','))?,
     };
-    check_new(&node, &config)?;
-    term.commit(Change::PutTopic { config, now_ms: now_ms() }).await?;
-    tracing::info!(topic = name, "topic created or updated");
+    put_all(&node, vec![config]).await
+}
+
+pub async fn put_list(Context { node, .. }: Context, request: Command) -> Answer {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct List {
+        topic_config_list: Vec<TopicConfig>,
+    }
+    let mut configs = fastjson::from_slice::<List>(&request.body)?.topic_config_list;
+    for config in &mut configs {
+        // Each key carries its sign.
+        let edit = |(key, value): (&String, &String)| {
+            if key.starts_with('-') { key.clone() } else { format!("{key}={value}") }
+        };
+        let edits: Vec<_> = config.attributes.iter().map(edit).collect();
+        config.attributes = edit_attributes(attributes(&node, &config.topic_name), edits.iter().map(String::as_str))?;
+    }
+    put_all(&node, configs).await
+}
+
+/// Changes nothing unless every config is sound.
+async fn put_all(node: &Node, configs: Vec<TopicConfig>) -> Answer {
+    let (term, mut end) = (node.term()?, LogOffset(0));
+    configs.iter().enumerate().try_for_each(|(earlier, config)| check_new(node, config, earlier))?;
+    for config in configs {
+        tracing::info!(topic = config.topic_name, "topic created or updated");
+        end = term.append(Change::PutTopic { config, now_ms: now_ms() })?;
+    }
+    term.committed(end).await?;
     node.routes_published().await;
     Ok(Command::success())
 }
 
+fn attributes(node: &Node, topic: &str) -> ByName<String> {
+    node.store().machine().topics.get(topic).map(|topic| topic.config.attributes.clone()).unwrap_or_default()
+}
+
 /// Creates a topic for a send.
 pub async fn create(node: &Node, config: TopicConfig) -> Result<(), Refusal> {
-    check_new(node, &config)?;
+    check_new(node, &config, 0)?;
     node.term()?.commit(Change::Create { topics: vec![config], groups: Vec::new() }).await?;
     node.routes_published().await;
     Ok(())
@@ -55,21 +85,25 @@ pub async fn delete(Context { node, .. }: Context, request: Command) -> Answer {
 
 pub fn get(node: &Node, request: &Command) -> Answer {
     let name = request.fields.required("topic")?;
-    json(node.topic(&node.store().machine(), name).ok_or_else(|| Refusal::no_topic(name))?)
+    json(node.live().topic(&node.store().machine(), name).ok_or_else(|| Refusal::no_topic(name))?)
 }
 
-fn check_new(node: &Node, config: &TopicConfig) -> Result<(), Refusal> {
+/// `earlier` more topics are created by the same request.
+fn check_new(node: &Node, config: &TopicConfig, earlier: usize) -> Result<(), Refusal> {
     topics::validate(config).map_err(Refusal::invalid)?;
     let catalog = node.store().machine();
-    if catalog.topics.len() >= MAX_TOPICS && !catalog.topics.contains_key(&config.topic_name) {
+    if catalog.topics.len() + earlier >= MAX_TOPICS && !catalog.topics.contains_key(&config.topic_name) {
         return Err(Refusal::invalid(format_args!("this broker has {MAX_TOPICS} topics already")));
     }
     Ok(())
 }
 
-/// Applies a list such as `+message.type=FIFO,-queue.type`.
-fn edit_attributes(mut attributes: ByName<String>, edits: &str) -> Result<ByName<String>, Refusal> {
-    for edit in edits.split(',').filter(|edit| !edit.is_empty()) {
+/// Applies edits such as `+message.type=FIFO` and `-queue.type`.
+fn edit_attributes<'a>(
+    mut attributes: ByName<String>,
+    edits: impl IntoIterator<Item = &'a str>,
+) -> Result<ByName<String>, Refusal> {
+    for edit in edits.into_iter().filter(|edit| !edit.is_empty()) {
         match (edit.strip_prefix('+').and_then(|pair| pair.split_once('=')), edit.strip_prefix('-')) {
             (Some((name, value)), _) => attributes.insert(name.to_owned(), value.to_owned()),
             (_, Some(name)) => attributes.remove(name),
@@ -94,11 +128,11 @@ mod tests {
 
     #[test]
     fn attributes_are_added_and_removed_and_the_rest_stay() {
-        let before = edit_attributes(ByName::new(), "+a=1,+b=2").unwrap();
+        let before = edit_attributes(ByName::new(), ["+a=1", "+b=2"]).unwrap();
         assert_eq!(
-            edit_attributes(before, "-a,+c=3=4").unwrap(),
+            edit_attributes(before, ["-a", "+c=3=4"]).unwrap(),
             [("b".into(), "2".into()), ("c".into(), "3=4".into())].into()
         );
-        assert!(edit_attributes(ByName::new(), "a=1").is_err());
+        assert!(edit_attributes(ByName::new(), ["a=1"]).is_err());
     }
 }

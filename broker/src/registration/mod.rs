@@ -2,6 +2,7 @@
 //!
 //! Each nameserver address has a link of its own, so a dead one delays nobody.
 
+mod address_server;
 mod invitation;
 mod kv_sync;
 mod link;
@@ -31,6 +32,8 @@ const MAX_INVITED_LINKS: usize = 64;
 pub struct RegistrationConfig {
     /// `host:port` each. A name stands for all of its addresses.
     pub nameservers: Vec<String>,
+    /// Where to get more of them, and how often.
+    pub address_server: Option<(hyper::Uri, Duration)>,
     pub cluster: String,
     pub broker_name: String,
     /// How often to register when nothing changes.
@@ -94,6 +97,9 @@ pub async fn run(
     let mut resolvers = JoinSet::new();
     for name in &config.nameservers {
         resolvers.spawn(resolver::follow(name.clone(), resolved.clone()));
+    }
+    if let Some((url, period)) = config.address_server.clone() {
+        resolvers.spawn(address_server::follow(url, period, resolved.clone()));
     }
     let started_millis = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64);
     let status = StatusBoard::new(status);

@@ -22,7 +22,7 @@ impl Addresses {
     }
 
     /// Says whether that changed anything.
-    fn set(&mut self, name: &str, addresses: BTreeSet<SocketAddr>) -> bool {
+    pub(super) fn set(&mut self, name: &str, addresses: BTreeSet<SocketAddr>) -> bool {
         self.0.insert(name.to_owned(), addresses.clone()) != Some(addresses)
     }
 }

@@ -99,6 +99,7 @@ impl Broker {
     /// The period is so long that only changes and reconnections register.
     fn start(nameservers: &[&dyn ToString], first: Listing) -> Self {
         let config = RegistrationConfig {
+            address_server: None,
             nameservers: nameservers.iter().map(|name| name.to_string()).collect(),
             cluster: "c".into(),
             broker_name: "a".into(),

@@ -90,8 +90,17 @@ impl Source {
         self.settings.push(Setting { origin: origin.to_owned(), line: None, key: key.to_owned(), value });
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.settings.iter().map(|setting| setting.key.as_str())
+    }
+
     pub fn load<C: Config>(&self) -> Result<Loaded<C>, ConfigError> {
-        let mut loaded = Loaded { config: C::default(), warnings: Vec::new() };
+        self.load_over(C::default())
+    }
+
+    /// Keys that are not set here keep their values in `config`.
+    pub fn load_over<C: Config>(&self, config: C) -> Result<Loaded<C>, ConfigError> {
+        let mut loaded = Loaded { config, warnings: Vec::new() };
         let mut errors = Vec::new();
         let winners: HashMap<_, _> = self.settings.iter().map(|setting| (setting.key.as_str(), setting)).collect();
         for setting in &self.settings {

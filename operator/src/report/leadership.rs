@@ -1,13 +1,16 @@
 //! Whether a set has a master, and if not, what a person can do about it.
 
 use gantry_replication::{Leadership, LogRank, Record, RecordError, ReplicaId, Risk};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::Finding;
 use super::readiness::{NO_MASTER, NO_SAFE_CANDIDATE};
 use crate::cluster::{Cluster, RequestKind};
-use crate::health::health;
+use crate::health::{Health, health};
 use crate::names::Set;
 use crate::observed::{Observed, record_in};
+
+const FIRST_PODS_WITHIN_SECONDS: i64 = 15;
 
 /// The replica that leads. A record goes on naming a master that died alone, so the pods are asked too.
 pub fn master(observed: &Observed, set: &Set) -> Result<ReplicaId, Finding> {
@@ -23,6 +26,9 @@ pub fn master(observed: &Observed, set: &Set) -> Result<ReplicaId, Finding> {
     };
     let is_new = record.is_blank() && record.runs.iter().all(|run| run.log == LogRank::default());
     if !is_new && !awaited.iter().any(runs) {
+        if awaited.iter().any(|&replica| is_first_start(observed, set, replica)) {
+            return Err(finding(NO_MASTER, format!("{} is starting", pods(set, &awaited))));
+        }
         return Err(finding(NO_SAFE_CANDIDATE, choices(set, &record)));
     }
     match record.leadership() {
@@ -32,6 +38,15 @@ pub fn master(observed: &Observed, set: &Set) -> Result<ReplicaId, Finding> {
         }
         _ => Err(finding(NO_MASTER, format!("an election is open to {}", pods(set, &awaited)))),
     }
+}
+
+/// A new set's first election is often over before the kubelet reports that the winner runs.
+fn is_first_start(observed: &Observed, set: &Set, replica: ReplicaId) -> bool {
+    let created = |metadata: &ObjectMeta| Some(metadata.creation_timestamp.as_ref()?.0.as_second());
+    let pod = observed.broker_pod(set, &set.replica_name(replica)).filter(|pod| health(pod) == Health::STARTING);
+    let times =
+        pod.and_then(|pod| created(&pod.metadata)).zip(observed.lease(set).and_then(|lease| created(&lease.metadata)));
+    times.is_some_and(|(pod, lease)| pod - lease <= FIRST_PODS_WITHIN_SECONDS)
 }
 
 /// Why a set is at risk or refuses sends, if it is.

@@ -157,6 +157,20 @@ fn with_no_safe_candidate_the_status_says_whom_to_wait_for_and_what_force_would_
 }
 
 #[test]
+fn a_first_master_that_the_kubelet_has_not_reported_yet_raises_no_alarm_but_its_replacement_does() {
+    let mut world = World::running();
+    world.elect(1, &[1]);
+    world.object("Lease", "demo-broker-0")["metadata"]["creationTimestamp"] = json!("2026-01-01T00:00:00Z");
+    for (created, reason) in
+        [("2026-01-01T00:00:02Z", "False NoMaster"), ("2026-01-01T01:00:00Z", "False NoSafeCandidate")]
+    {
+        let pod = world.object("Pod", "demo-broker-0-1");
+        (pod["metadata"]["creationTimestamp"], pod["status"]) = (json!(created), json!({"phase": "Pending"}));
+        assert!(condition(&world.status(1), "Ready").starts_with(reason), "{created}");
+    }
+}
+
+#[test]
 fn force_is_refused_while_a_member_is_ready_and_ordered_once_none_is() {
     let mut world = World::running();
     world.elect(1, &[1]);

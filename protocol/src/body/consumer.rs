@@ -121,11 +121,17 @@ pub struct SubscriptionData {
 
 impl SubscriptionData {
     pub const TAG: &str = "TAG";
+    pub const SQL: &str = "SQL92";
 
     /// Whether this filters by tag, as opposed to SQL.
     pub fn is_by_tag(&self) -> bool {
         self.expression_type.is_empty() || self.expression_type == Self::TAG
     }
+}
+
+/// `String.hashCode`, by which Java names a tag.
+pub fn java_hash(text: &str) -> i32 {
+    text.encode_utf16().fold(0, |hash: i32, unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
 }
 
 impl Default for SubscriptionData {

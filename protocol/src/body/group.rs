@@ -26,6 +26,8 @@ pub struct SubscriptionGroupConfig {
 }
 
 impl SubscriptionGroupConfig {
+    pub const RETRY_MAX_TIMES: i32 = 16;
+
     /// A group with Apache's defaults.
     pub fn new(name: impl Into<String>) -> Self {
         Self {
@@ -35,7 +37,7 @@ impl SubscriptionGroupConfig {
             consume_broadcast_enable: true,
             consume_message_orderly: false,
             retry_queue_nums: 1,
-            retry_max_times: 16,
+            retry_max_times: Self::RETRY_MAX_TIMES,
             broker_id: 0,
             which_broker_when_consume_slowly: 1,
             notify_consumer_ids_changed_enable: true,
@@ -81,4 +83,45 @@ impl ConsumerOffsetTable {
     pub fn split_key(key: &str) -> Option<(&str, &str)> {
         key.split_once('@')
     }
+}
+
+/// `delayOffset.json`, and the answer to GET_ALL_DELAY_OFFSET.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DelayOffsetTable {
+    #[serde(default)]
+    pub data_version: DataVersion,
+    /// How many messages of each delay level have been delivered.
+    pub offset_table: BTreeMap<u32, u64>,
+}
+
+/// `consumerFilter.json`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ConsumerFilterTable {
+    pub filter_data_by_topic: BTreeMap<String, TopicFilters>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TopicFilters {
+    pub topic: String,
+    pub group_filter_data: BTreeMap<String, ConsumerFilter>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ConsumerFilter {
+    pub topic: String,
+    pub consumer_group: String,
+    pub expression_type: String,
+    pub expression: String,
+    pub bloom_filter_data: BloomBits,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct BloomBits {
+    pub bit_num: u32,
+    pub bit_pos: Vec<u32>,
 }

@@ -13,10 +13,16 @@ mod topic;
 
 pub use consumer::{
     CheckClientRequest, ConsumeFromWhere, ConsumeType, ConsumerData, ConsumerIdList, Heartbeat, LockRequest,
-    LockResponse, MessageModel, MessageQueue, ProducerData, SubscriptionData,
+    LockResponse, MessageModel, MessageQueue, ProducerData, SubscriptionData, java_hash,
 };
-pub use group::{ConsumerOffsetTable, SubscriptionGroupConfig, SubscriptionGroupTable};
+pub use group::{
+    BloomBits, ConsumerFilter, ConsumerFilterTable, ConsumerOffsetTable, DelayOffsetTable, SubscriptionGroupConfig,
+    SubscriptionGroupTable, TopicFilters,
+};
 pub use registration::{BrokerIdentity, Registration, RegistrationError, Term};
 pub use route::{BrokerData, ClusterInfo, MASTER_ID, MemberGroupResponse, QueueData, Route, TopicList};
-pub use status::{HaClientInfo, HaConnectionInfo, HaRuntimeInfo, KvTable, TopicOffset, TopicStats};
+pub use status::{
+    ConsumeStats, ConsumerStatus, HaClientInfo, HaConnectionInfo, HaRuntimeInfo, KvTable, QueueProgress, TopicOffset,
+    TopicStats,
+};
 pub use topic::{DataVersion, TopicConfig, TopicConfigTable, TopicFilterType};

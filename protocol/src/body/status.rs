@@ -15,20 +15,56 @@ pub struct KvTable {
 }
 
 /// The answer to GET_TOPIC_STATS_INFO.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TopicStats {
     #[serde(deserialize_with = "fastjson::object_keys")]
     pub offset_table: BTreeMap<MessageQueue, TopicOffset>,
+    #[serde(default)]
+    pub topic_put_tps: f64,
 }
 
 impl TopicStats {
     pub fn encode(&self) -> Vec<u8> {
-        let mut out = b"{\"offsetTable\":".to_vec();
-        fastjson::object_keyed_map(&mut out, &self.offset_table);
-        out.push(b'}');
-        out
+        let table = fastjson::object_keyed_map(&self.offset_table);
+        fastjson::object([("offsetTable", table), ("topicPutTps", fastjson::to_vec(&self.topic_put_tps))])
     }
+}
+
+/// The answer to GET_CONSUME_STATS.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ConsumeStats {
+    #[serde(deserialize_with = "fastjson::object_keys")]
+    pub offset_table: BTreeMap<MessageQueue, QueueProgress>,
+    pub consume_tps: f64,
+}
+
+impl ConsumeStats {
+    pub fn encode(&self) -> Vec<u8> {
+        let table = fastjson::object_keyed_map(&self.offset_table);
+        fastjson::object([("consumeTps", fastjson::to_vec(&self.consume_tps)), ("offsetTable", table)])
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct QueueProgress {
+    /// The end of the queue.
+    pub broker_offset: QueueOffset,
+    pub consumer_offset: QueueOffset,
+    /// How far the group has pulled.
+    pub pull_offset: QueueOffset,
+    /// When the last consumed message was stored, or 0.
+    pub last_timestamp: i64,
+}
+
+/// A client's answer to GET_CONSUMER_STATUS_FROM_CLIENT.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ConsumerStatus {
+    #[serde(deserialize_with = "fastjson::object_keys")]
+    pub message_queue_table: BTreeMap<MessageQueue, i64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -34,6 +34,11 @@ impl TopicConfig {
             attributes: BTreeMap::new(),
         }
     }
+
+    /// How many queues are readable or writable.
+    pub fn queues(&self) -> u32 {
+        self.read_queue_nums.max(self.write_queue_nums)
+    }
 }
 
 impl Default for TopicConfig {

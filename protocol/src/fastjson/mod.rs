@@ -4,4 +4,4 @@ mod read;
 mod write;
 
 pub use read::{JsonError, from_slice, object_keys};
-pub use write::{object_keyed_map, to_strict_vec, to_vec, to_vec_pretty};
+pub use write::{array, object, object_keyed_map, to_strict_vec, to_vec, to_vec_pretty};

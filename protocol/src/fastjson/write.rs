@@ -21,18 +21,23 @@ pub fn to_strict_vec(value: &impl Serialize) -> Vec<u8> {
     write(value, CompactFormatter)
 }
 
-/// Appends a map whose keys are whole objects, which serde cannot write.
-pub fn object_keyed_map<K: Serialize, V: Serialize>(out: &mut Vec<u8>, entries: impl IntoIterator<Item = (K, V)>) {
-    out.push(b'{');
-    for (index, (key, value)) in entries.into_iter().enumerate() {
-        if index > 0 {
-            out.push(b',');
-        }
-        out.extend(to_vec(&key));
-        out.push(b':');
-        out.extend(to_vec(&value));
-    }
-    out.push(b'}');
+/// A map whose keys are whole objects, which serde cannot write.
+pub fn object_keyed_map<K: Serialize, V: Serialize>(entries: impl IntoIterator<Item = (K, V)>) -> Vec<u8> {
+    enclose(*b"{}", entries.into_iter().map(|(key, value)| [to_vec(&key), to_vec(&value)].join(&b':')))
+}
+
+/// An object of values that are written already.
+pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, Vec<u8>)>) -> Vec<u8> {
+    enclose(*b"{}", members.into_iter().map(|(name, value)| [to_vec(&name), value].join(&b':')))
+}
+
+/// An array of values that are written already.
+pub fn array(values: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
+    enclose(*b"[]", values)
+}
+
+fn enclose([open, close]: [u8; 2], parts: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
+    [vec![open], parts.into_iter().collect::<Vec<_>>().join(&b','), vec![close]].concat()
 }
 
 fn write(value: &impl Serialize, formatter: impl Formatter) -> Vec<u8> {

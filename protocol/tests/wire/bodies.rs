@@ -39,7 +39,7 @@ proptest! {
             let offsets = TopicOffset { max_offset: QueueOffset(max), ..TopicOffset::default() };
             (MessageQueue { topic, broker_name, queue_id }, offsets)
         });
-        let stats = TopicStats { offset_table: offset_table.collect() };
+        let stats = TopicStats { offset_table: offset_table.collect(), topic_put_tps: 1.5 };
         prop_assert_eq!(fastjson::from_slice::<TopicStats>(&stats.encode()).unwrap(), stats);
     }
 

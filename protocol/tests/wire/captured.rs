@@ -120,7 +120,7 @@ fn apaches_records_are_read_and_ours_are_the_same_bytes() {
         let pulled = captured(client, "pull-response").body;
         let records = Record::read_all(&pulled).unwrap();
         assert_eq!(Vec::from_iter(records.iter().map(|record| record.placement.queue_offset.0)), [0, 1, 2, 3, 4]);
-        let Record { topic, queue_id, placement, flag, sys_flag, born_ms, reconsume_times, body, properties } =
+        let Record { topic, queue_id, placement, flag, sys_flag, born_ms, reconsume_times, body, properties, .. } =
             records[0];
         assert_eq!((topic, flag, body), (client, 7, &b"hello"[..]));
 

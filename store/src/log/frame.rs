@@ -10,7 +10,7 @@ pub(crate) const HEADER_BYTES: usize = 10;
 const CONTINUED: u8 = 1;
 
 pub(crate) mod kind {
-    /// A message record, as a pull returns it.
+    /// A message record, as a pull returns it, and then its mark if it has one.
     pub const MESSAGE: u8 = 1;
     pub const EPOCH: u8 = 2;
     pub const EXPIRY: u8 = 3;

@@ -15,7 +15,7 @@ use parking_lot::{Mutex, RwLock};
 
 use self::frame::{Entries, Frame};
 use self::segment::Segment;
-pub(crate) use self::writer::Priority;
+pub use self::writer::Priority;
 use self::writer::Writer;
 use crate::disk::Dir;
 use crate::retention::SealedSegment;
@@ -68,6 +68,11 @@ impl Log {
     /// Where the last segment that begins at or before `offset` begins.
     pub fn segment_base(&self, offset: LogOffset) -> Option<LogOffset> {
         self.last_segment_from(offset).map(|segment| segment.base)
+    }
+
+    /// Where the first segment that begins after `offset` begins.
+    pub fn next_segment_base(&self, offset: LogOffset) -> Option<LogOffset> {
+        self.segments.read().iter().map(|segment| segment.base).find(|&base| base > offset)
     }
 
     /// Whether the files hold nothing after `offset`, not even a damaged header.

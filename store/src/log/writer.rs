@@ -18,7 +18,7 @@ const RESERVE_STEP_BYTES: u64 = 4 << 20;
 const HEADROOM_BYTES: u64 = 2 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Priority {
+pub enum Priority {
     /// Refused rather than allowed into the headroom.
     Message,
     /// Epochs, offsets, expiry and whatever the master sends: written while any space is left.

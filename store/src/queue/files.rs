@@ -1,6 +1,6 @@
 //! The files of the consume queues, named `v1-<birth>-<first queue offset>`.
 //!
-//! Each holds up to 2^18 pointers of 24 big-endian bytes: u64 log offset, i64 store time, u32 tag hash, and a
+//! Each holds up to 2^18 pointers of 36 big-endian bytes: u64 log offset, i64 store time, u32 tag hash, the mark, and a
 //! u32 CRC-32 that also covers the queue's birth and the pointer's queue offset.
 
 use std::collections::BTreeSet;
@@ -10,11 +10,11 @@ use bytes::{Buf, BufMut};
 use gantry_protocol::{LogOffset, QueueOffset};
 use parking_lot::Mutex;
 
-use super::{Birth, Pointer, Run, TagHash};
+use super::{Birth, Mark, Pointer, Run, TagHash};
 use crate::disk::Dir;
 use crate::{Result, StoreError};
 
-const POINTER_BYTES: u64 = 24;
+const POINTER_BYTES: u64 = 36;
 const POINTERS_PER_FILE: u64 = if cfg!(test) { 8 } else { 1 << 18 };
 
 pub(crate) struct QueueFiles {
@@ -68,6 +68,7 @@ impl QueueFiles {
                 bytes.put_u64(pointer.offset.0);
                 bytes.put_i64(pointer.stored_ms);
                 bytes.put_u32(pointer.tag.0);
+                pointer.mark.encode(&mut bytes);
                 bytes.put_u32(checksum(run.birth, piece.first + index, pointer));
             }
             self.dir.open_or_create(&piece.name)?.write_at(piece.position(), &bytes)?;
@@ -101,6 +102,7 @@ impl QueueFiles {
                     offset: LogOffset(rest.get_u64()),
                     stored_ms: rest.get_i64(),
                     tag: TagHash(rest.get_u32()),
+                    mark: Mark::decode(&mut rest),
                 };
                 if rest.get_u32() != checksum(birth, piece.first + index, &pointer) {
                     return Err(damaged("a checksum does not match"));
@@ -136,6 +138,8 @@ impl QueueFiles {
 }
 
 fn checksum(birth: Birth, at: QueueOffset, pointer: &Pointer) -> u32 {
-    let words = [birth.0.0, at.0, pointer.offset.0, pointer.stored_ms as u64, u64::from(pointer.tag.0)];
+    let Pointer { offset, stored_ms, tag, mark } = *pointer;
+    let words =
+        [birth.0.0, at.0, offset.0, stored_ms as u64, u64::from(tag.0) << 32 | u64::from(mark.narrow), mark.wide];
     crc32fast::hash(words.map(u64::to_be_bytes).as_flattened())
 }

@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use gantry_protocol::record::{self, Record};
-use gantry_protocol::{LogOffset, QueueOffset};
+use bytes::{Buf, BufMut};
+use gantry_protocol::record::Record;
+use gantry_protocol::{LogOffset, QueueOffset, property};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::files::QueueFiles;
@@ -24,26 +25,48 @@ impl TagHash {
     }
 
     pub(crate) fn in_properties(properties: &[u8]) -> Self {
-        Self::of(record::property(properties, "TAGS").unwrap_or_default())
+        Self::of(property::property(properties, property::TAGS).unwrap_or_default())
+    }
+}
+
+/// What the master has worked out about a message. It is kept in the log and in the queue, and means nothing to the store.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mark {
+    pub wide: u64,
+    pub narrow: u32,
+}
+
+impl Mark {
+    pub(crate) const BYTES: usize = 12;
+
+    pub(crate) fn encode(self, out: &mut Vec<u8>) {
+        out.put_u64(self.wide);
+        out.put_u32(self.narrow);
+    }
+
+    /// The default if `bytes` are too few.
+    pub(crate) fn decode(bytes: &mut &[u8]) -> Self {
+        if bytes.len() < Self::BYTES {
+            Self::default()
+        } else {
+            Self { wide: bytes.get_u64(), narrow: bytes.get_u32() }
+        }
     }
 }
 
 /// What a queue knows of one message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Pointer {
+pub struct Pointer {
     pub offset: LogOffset,
     pub stored_ms: i64,
     pub tag: TagHash,
+    pub mark: Mark,
 }
 
 impl Pointer {
-    pub fn to(record: &Record<'_>) -> Self {
-        let placement = record.placement;
-        Self {
-            offset: placement.log_offset,
-            stored_ms: placement.stored_ms,
-            tag: TagHash::in_properties(record.properties),
-        }
+    pub(crate) fn to(record: &Record<'_>, mark: Mark) -> Self {
+        let (placement, tag) = (record.placement, TagHash::in_properties(record.properties));
+        Self { offset: placement.log_offset, stored_ms: placement.stored_ms, tag, mark }
     }
 }
 

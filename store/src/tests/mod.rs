@@ -2,6 +2,7 @@ mod crashes;
 mod damage;
 mod expiry;
 mod full_disk;
+mod lookups;
 mod queues;
 mod replicas;
 
@@ -17,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::disk::Dir;
 use crate::disk::fake::FakeDisk;
-use crate::{Machine, QueueEdit, ReadRequest, Result, RetentionPolicy, Store, StoreOptions};
+use crate::{Machine, Mark, QueueEdit, ReadRequest, Result, RetentionPolicy, Stamp, Store, StoreOptions};
 
 const EPOCH: Epoch = Epoch(1);
 /// About five messages to a segment.
@@ -100,7 +101,11 @@ impl TestStore {
     /// Appends the bodies to queue 0 as one entry.
     fn append_batch(&self, topic: &str, bodies: &[String], now_ms: i64) -> Result<LogOffset> {
         let batch: Vec<_> = bodies.iter().map(|body| message(topic, 0, body, b"")).collect();
-        self.append_messages(EPOCH, [&batch[..]], now_ms, &mut Vec::new())
+        self.append_messages(
+            EPOCH,
+            [&batch[..]],
+            Stamp { now_ms, mark: &|_| Mark::default(), placements: &mut Vec::new() },
+        )
     }
 
     /// Appends and commits one message for each number, stored at ten times that number.
@@ -111,9 +116,15 @@ impl TestStore {
     }
 
     fn send_tagged(&self, tag: &str) {
-        let properties = encode_property("TAGS", tag);
-        let end = self.append_messages(EPOCH, [&[message("t", 0, tag, &properties)][..]], 0, &mut Vec::new());
-        self.commit(end.unwrap());
+        self.send_one(message("t", 0, tag, &encode_property("TAGS", tag)), 0);
+    }
+
+    /// Marks the message with the length of its body.
+    fn send_one(&self, message: NewMessage<'_>, now_ms: i64) -> LogOffset {
+        let mark = &|message: &NewMessage<'_>| Mark { wide: message.body.len() as u64, narrow: 7 };
+        let placements = &mut Vec::new();
+        self.commit(self.append_messages(EPOCH, [&[message][..]], Stamp { now_ms, mark, placements }).unwrap());
+        placements[0].log_offset
     }
 
     fn note(&self, key: &str, value: u64) {
@@ -138,7 +149,9 @@ impl TestStore {
     /// Expires what the policy lets go, taking the note named after a topic as its consumers' offset.
     fn try_expire(&self, policy: RetentionPolicy) -> Result<()> {
         let consumed = |notes: &Notes, topic: &str, _| QueueOffset(notes.0.get(topic).copied().unwrap_or(0));
-        if let Some(end) = self.expire(EPOCH, &policy, SystemTime::now(), consumed)? {
+        if let Some(start) = self.expirable(&policy, SystemTime::now(), consumed)?
+            && let Some(end) = self.expire(EPOCH, start)?
+        {
             self.commit(end);
         }
         self.delete_expired_files()
@@ -146,7 +159,7 @@ impl TestStore {
 }
 
 fn request(topic: &str, from: u64) -> ReadRequest<'_> {
-    ReadRequest { topic, queue_id: 0, from: QueueOffset(from), max_count: 7, max_bytes: 1 << 20, tags: None }
+    ReadRequest { topic, queue_id: 0, from: QueueOffset(from), max_count: 7, max_bytes: 1 << 20, filter: None }
 }
 
 fn files_in(dir: &Path) -> Vec<std::path::PathBuf> {

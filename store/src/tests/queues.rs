@@ -1,5 +1,19 @@
 use super::*;
-use crate::{StoreError, TagHash};
+use crate::{Filter, Pointer, StoreError, TagHash};
+
+impl Filter for [TagHash; 2] {
+    fn may_match(&self, pointer: &Pointer) -> bool {
+        self.contains(&pointer.tag)
+    }
+
+    fn needs_records(&self) -> bool {
+        false
+    }
+
+    fn matches(&self, _: &Record<'_>) -> bool {
+        unreachable!("the pointer has decided")
+    }
+}
 
 #[test]
 fn nothing_is_visible_before_its_whole_entry_is_committed() {
@@ -65,7 +79,7 @@ fn a_tag_filter_skips_what_does_not_match_and_nothing_else() {
     ["a", "b", "c", "a", "b", "a", "b"].into_iter().for_each(|tag| store.send_tagged(tag));
     let tags = [TagHash::of(b"a"), TagHash::of(b"c")];
     let read = |from| {
-        let batch = store.read(&ReadRequest { tags: Some(&tags), max_count: 3, ..request("t", from) }).unwrap();
+        let batch = store.read(&ReadRequest { filter: Some(&tags), max_count: 3, ..request("t", from) }).unwrap();
         (
             Record::read_all(&batch.records).unwrap().iter().map(|record| record.body[0]).collect::<Vec<_>>(),
             batch.next.0,

@@ -61,10 +61,11 @@ impl Namespace {
         let status = self.ready();
         let names = status["sets"].as_array().unwrap().iter().flat_map(|set| set["replicas"].as_array().unwrap());
         let brokers = names.map(|replica| (text(&replica["clusterIP"]), 10911));
-        // A node learns of a Service's pods a moment after the API does.
-        for (ip, port) in brokers.chain([(text(&status["nameServers"]["clusterIP"]), 9876)]) {
+        let by_name = format!("demo-namesrv.{}.svc", self.name);
+        // A node learns of a Service's pods a moment after the API does, and DNS remembers a deleted Service's address.
+        for (host, port) in brokers.chain([(by_name.as_str(), 9876)]) {
             wait_for("the node to route a Service", || {
-                self.try_kubectl(&format!("exec client -- nc -w 2 {ip} {port} -e true"))
+                self.try_kubectl(&format!("exec client -- nc -w 2 {host} {port} -e true"))
             });
         }
         let mut command = self.command("exec -i client -- env HOME=/tmp /tmp/go-driver");
