@@ -1,7 +1,9 @@
 //! SQL-92 filters. No client checks these again, so what it gets is what the broker chose.
 
-use gantry_protocol::code::response;
+use gantry_protocol::Command;
+use gantry_protocol::code::{request, response};
 use gantry_tests::{Admin, Cluster, Message, Mode, Sdk, Stored, Style, Subscription, Verdict, bodies, until};
+use serde_json::json;
 
 with_every_client!(sql_selects_messages_as_they_are_pulled, sql_selects_the_same_messages_with_bitmaps);
 
@@ -97,55 +99,51 @@ async fn expressions_mean_what_they_mean_to_apache() {
     cluster.driver(Sdk::Go).await.send("orders", messages.into_iter().chain([Message::tagged("z", "paid")])).await;
     admin.wait_for_stored("orders", 8).await;
 
-    // The bodies that match, or `None` if the expression is refused.
     let cases = [
-        ("v = 5", Some("a")),
-        ("v = '5'", Some("a")),
-        ("v = 5.0", Some("a")),
-        ("v > 5", Some("b")),
-        ("v > 5.0", Some("bc")),
-        ("v < 0", Some("g")),
-        ("v = -3", Some("g")),
-        ("v <> 5", Some("bg")),
-        ("v <> '5'", Some("bcdefg")),
-        ("NOT (v > 5)", Some("ag")),
-        ("v BETWEEN 5 AND 10", Some("ab")),
-        ("v NOT BETWEEN 5 AND 9", Some("bg")),
-        ("v IN ('five', '10')", Some("bd")),
-        ("v not in ('five', '10')", Some("acefg")),
-        ("v IS NULL", Some("z")),
-        ("v IS NOT NULL", Some("abcdefg")),
-        ("v = TRUE", Some("e")),
-        ("v = 'it''s'", Some("f")),
-        ("v CONTAINS 'iv'", Some("d")),
-        ("v STARTSWITH '5'", Some("ac")),
-        ("v NOT ENDSWITH 'e'", Some("abcfg")),
-        ("TAGS = 'paid' OR v = 'five' AND v = 'true'", Some("z")),
-        ("missing > 1 OR v = 'five'", Some("d")),
-        ("v > 1 OR v = 'five'", Some("ab")),
-        ("V = '5'", Some("")),
-        ("TRUE", Some("abcdefgz")),
-        ("v > 'five'", None),
-        ("v IN (5, 10)", None),
-        ("v BETWEEN 10 AND 5", None),
-        ("v LIKE 'f%'", None),
-        ("v + 1 = 6", None),
-        ("(v = 5", None),
+        ("v = 5", "a"),
+        ("v = '5'", "a"),
+        ("v = 5.0", "a"),
+        ("v > 5", "b"),
+        ("v > 5.0", "bc"),
+        ("v < 0", "g"),
+        ("v = -3", "g"),
+        ("v <> 5", "bg"),
+        ("v <> '5'", "bcdefg"),
+        ("NOT (v > 5)", "ag"),
+        ("v BETWEEN 5 AND 10", "ab"),
+        ("v NOT BETWEEN 5 AND 9", "bg"),
+        ("v IN ('five', '10')", "bd"),
+        ("v not in ('five', '10')", "acefg"),
+        ("v IS NULL", "z"),
+        ("v IS NOT NULL", "abcdefg"),
+        ("v = TRUE", "e"),
+        ("v = 'it''s'", "f"),
+        ("v CONTAINS 'iv'", "d"),
+        ("v STARTSWITH '5'", "ac"),
+        ("v NOT ENDSWITH 'e'", "abcfg"),
+        ("TAGS = 'paid' OR v = 'five' AND v = 'true'", "z"),
+        ("missing > 1 OR v = 'five'", "d"),
+        ("v > 1 OR v = 'five'", "ab"),
+        ("V = '5'", ""),
+        ("TRUE", "abcdefgz"),
+        ("v LIKE 'f%'", ""),
     ];
-    let mut surprises = Vec::new();
+    let pull =
+        |sql| admin.call(Admin::filtered_pull_request("orders", 0, 0, sql).with_field("expressionType", "SQL92"));
     for (expression, expected) in cases {
-        let pull = Admin::filtered_pull_request("orders", 0, 0, expression).with_field("expressionType", "SQL92");
-        let answer = admin.call(pull).await;
-        let found: Option<String> = match answer.code {
-            response::SUCCESS | response::PULL_RETRY_IMMEDIATELY => {
-                Some(Stored::all_in(&answer).into_iter().map(|message| message.body).collect())
-            }
-            response::SUBSCRIPTION_PARSE_FAILED => None,
-            _ => panic!("{expression}: {answer:?}"),
-        };
-        if found.as_deref() != expected {
-            surprises.push(format!("{expression} gave {found:?}, not {expected:?}"));
-        }
+        let answer = pull(expression).await;
+        let code = if expected.is_empty() { response::PULL_RETRY_IMMEDIATELY } else { response::SUCCESS };
+        let found: String = Stored::all_in(&answer).into_iter().map(|message| message.body).collect();
+        assert_eq!((answer.code, found.as_str()), (code, expected), "{expression}");
     }
-    assert!(surprises.is_empty(), "{surprises:#?}");
+
+    for expression in ["v > 'five'", "v IN (5, 10)", "v BETWEEN 10 AND 5", "(v = 5"] {
+        let subscription = json!({"topic": "orders", "subString": expression, "expressionType": "SQL92"});
+        let body = json!({"clientId": "typist", "group": "typists", "subscriptionData": subscription});
+        let answer = admin.call(Command::request(request::CHECK_CLIENT_CONFIG).with_body(body.to_string())).await;
+        assert_eq!(answer.code, response::SUBSCRIPTION_PARSE_FAILED, "{expression}");
+        // Apache serves such a pull unfiltered.
+        let code = if cluster.is_apache() { response::SUCCESS } else { response::SUBSCRIPTION_PARSE_FAILED };
+        assert_eq!(pull(expression).await.code, code, "{expression}");
+    }
 }

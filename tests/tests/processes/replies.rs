@@ -12,6 +12,11 @@ async fn every_client_gets_the_replies_of_every_client() {
     for sdk in Sdk::ALL {
         cluster.create_topic(sdk.name(), 1).await;
         let mut client = cluster.driver(sdk).await;
+        // Apache knows an asker only by its heartbeat, and Go sends none before a request, but one on subscribing.
+        if sdk == Sdk::Go && cluster.is_apache() {
+            cluster.create_topic("other", 1).await;
+            client.send("other", ["starts the producer"]).await;
+        }
         client.subscribe(&Subscription::new(sdk.name(), sdk.name()).style(Style::Replying)).await;
         clients.push(client);
     }

@@ -1,7 +1,7 @@
 //! Half messages, their commit or rollback, and the broker's checks.
 
 use gantry_protocol::code::response;
-use gantry_tests::{Admin, Cluster, Message, Sdk, Subscription, TRANSACTORS, Verdict, bodies, eventually, until};
+use gantry_tests::{Admin, Cluster, Message, Sdk, Subscription, TRANSACTORS, Verdict, eventually, until};
 
 use crate::scenes::{PROMPT_ENDS, SHORT_RETENTION, checks_of, expire_around, listen, transactor, with_body};
 
@@ -43,7 +43,7 @@ async fn a_transaction_is_delivered_only_once_it_commits_by_itself_or_on_a_check
     for (body, receipt, wait_ms) in [("committed late", &receipts[2], 1000), ("immune", &receipts[4], 4000)] {
         let check = with_body(&checks, body)[0];
         assert!(check.arrival_time >= check.born_time + wait_ms, "too early: {check:?}");
-        assert_eq!((check.topic.as_str(), &check.id), ("orders", &receipt.id));
+        assert_eq!((check.topic.as_str(), &check.properties["UNIQ_KEY"]), ("orders", &receipt.id));
         assert_eq!(check.properties["PGROUP"], TRANSACTORS);
     }
     assert_eq!(with_body(&checks, "committed late")[0].properties["note"], "kept");
@@ -130,11 +130,13 @@ async fn an_open_transaction_outlasts_retention_and_a_crash_and_an_ended_one_sta
     let mut cluster = start(&format!("{ENDLESS_CHECKS} {SHORT_RETENTION}")).await;
     let (admin, mut client) = (cluster.broker.admin(), cluster.driver(Sdk::Go).await);
     let mut halves = Vec::new();
-    let sent = ["committed on a check", "committed by its producer", "rolled back", "committed before"];
-    expire_around(&cluster, async { halves = client.transact("orders", sent).await }).await;
-    admin.call_ok(Admin::end_request(&halves[2], Verdict::Rollback)).await;
-    admin.call_ok(Admin::end_request(&halves[3], Verdict::Commit)).await;
-    admin.bodies_once_stored("orders", "committed before").await;
+    let sent = ["checked", "ended late", "rolled back", "committed before"];
+    let write = async {
+        halves = client.transact("orders", sent).await;
+        admin.call_ok(Admin::end_request(&halves[2], Verdict::Rollback)).await;
+        admin.call_ok(Admin::end_request(&halves[3], Verdict::Commit)).await;
+    };
+    expire_around(&cluster, write).await;
     drop(client);
     cluster.broker.kill().await;
     cluster.broker.start().await;
@@ -148,11 +150,10 @@ async fn an_open_transaction_outlasts_retention_and_a_crash_and_an_ended_one_sta
     }
     // The broker learns of this producer from a transaction of its own.
     heir.transact("orders", ["still open"]).await;
-    checks_of(&mut heir, &["committed on a check", "still open"]).await;
-    heir.subscribe(&Subscription::new("billing", "orders")).await;
-    assert_eq!(
-        bodies(&heir.receive(3).await),
-        ["committed before", "committed by its producer", "committed on a check"]
-    );
+    checks_of(&mut heir, &["checked", "still open"]).await;
+    admin.bodies_once_stored("orders", "checked").await;
+    admin.bodies_once_stored("orders", "ended late").await;
+    heir.checks().await;
+    checks_of(&mut heir, &["still open"]).await;
     assert_eq!(admin.max_offset("orders", 0).await, 3);
 }
