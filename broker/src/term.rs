@@ -46,9 +46,13 @@ pub struct Term {
 impl Term {
     /// The epoch's entry must be committed, so that the catalog shows all that earlier masters did.
     pub fn new(epoch: Epoch, journal: Arc<Journal>, replica: Replica, patience: Duration) -> Self {
+        // A master that has handed over is still there, and has answered every pull.
+        let predecessor = journal.store().epochs().into_iter().rfind(|start| start.epoch != epoch);
+        let was_handed_over = predecessor.is_some_and(|start| replica.is_member(start.run));
         let (catalog, now) = (journal.store().machine(), Instant::now());
         let locks = Mutex::new(LockTable::inherit(&catalog, now));
-        let stranded = Mutex::new(Stranded::new(catalog.members.keys().cloned().collect(), now));
+        let stranded =
+            Mutex::new(Stranded::new(catalog.members.keys().filter(|_| !was_handed_over).cloned().collect(), now));
         let offsets = Mutex::new(OffsetBuffer::inherit(&catalog.resets));
         let (timers, transactions) =
             (Timers::new(catalog.timers.clone()), Transactions::new(catalog.transactions.clone()));

@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use gantry_protocol::code::response;
-use gantry_protocol::{Command, Frame, FrameError, next_frame};
+use gantry_protocol::{Command, Frame, FrameError, Language, next_frame};
 
 use super::itinerary::Itinerary;
 use super::output::Output;
@@ -39,6 +39,7 @@ pub struct Dispatcher {
     /// Whole frames that have not been started.
     backlog: Bytes,
     pub had_heartbeat: bool,
+    was_served: bool,
 
     pub itinerary: Itinerary,
     pub relay: Option<Relay>,
@@ -55,6 +56,7 @@ impl Dispatcher {
             open_bytes: 0,
             backlog: Bytes::new(),
             had_heartbeat: false,
+            was_served: false,
             itinerary: Itinerary::default(),
             relay: None,
             redial_pause: Duration::ZERO,
@@ -150,6 +152,9 @@ impl Dispatcher {
                     None => self.context.node.calls.answered(frame.into()),
                 }
                 continue;
+            }
+            if serves && !std::mem::replace(&mut self.was_served, true) && frame.language == Language::GO {
+                handlers::members::wake_if_stranded(&self.context);
             }
             let kind = Kind::of(frame.code);
             used |= !matches!(kind, Kind::Local | Kind::Presence);

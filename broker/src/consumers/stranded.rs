@@ -26,7 +26,7 @@ pub enum Listing {
 }
 
 pub struct Stranded {
-    /// The groups that had members under the last master.
+    /// The groups that had members under a master that died.
     groups: BTreeSet<String>,
     term_began: Instant,
     blanked: HashMap<(ConnectionId, String), Instant>,
@@ -37,11 +37,19 @@ impl Stranded {
         Self { groups, term_began: now, blanked: HashMap::new() }
     }
 
+    /// A group to rebalance, if a Go client that connected at `connected_at` may be stranded. Any makes it rebalance all.
+    pub fn group_to_wake(&self, connected_at: Instant, now: Instant) -> Option<&str> {
+        self.groups.first().filter(|_| self.may_be_waiting(connected_at, now)).map(String::as_str)
+    }
+
+    /// One that kept its connection has had an answer to every pull.
+    fn may_be_waiting(&self, connected_at: Instant, now: Instant) -> bool {
+        connected_at + BEFORE_TERM >= self.term_began && now < self.term_began + AFTER_TERM
+    }
+
     /// What a Go client that connected at `connected_at` should hear about its group.
     pub fn listing(&mut self, group: &str, on: ConnectionId, connected_at: Instant, now: Instant) -> Listing {
-        // One that kept its connection has had an answer to every pull.
-        let reconnected = connected_at + BEFORE_TERM >= self.term_began;
-        if !reconnected || now >= self.term_began + AFTER_TERM || !self.groups.contains(group) {
+        if !self.may_be_waiting(connected_at, now) || !self.groups.contains(group) {
             return Listing::True;
         }
         let mut first = false;
@@ -73,6 +81,10 @@ mod tests {
         let began = long_ago + AFTER_TERM;
         let mut stranded = Stranded::new(["g".into()].into(), began);
         assert_eq!(stranded.listing("g", ON, long_ago, began), Listing::True);
+        assert_eq!(
+            [long_ago, began].map(|connected_at| stranded.group_to_wake(connected_at, began)),
+            [None, Some("g")]
+        );
         assert_eq!(stranded.listing("new", ON, began, began), Listing::True);
         assert_eq!(stranded.listing("g", ON, began + AFTER_TERM, began + AFTER_TERM), Listing::True);
     }

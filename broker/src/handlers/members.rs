@@ -108,6 +108,15 @@ pub fn list(Context { node, session }: &Context, request: &Command) -> Answer {
     json(&ConsumerIdList { consumer_id_list })
 }
 
+/// A replica that has only just started has no other connection on which to reach a Go client.
+pub fn wake_if_stranded(Context { node, session }: &Context) {
+    if let Ok(term) = node.term()
+        && let Some(group) = term.stranded.lock().group_to_wake(session.origin.connected_at, Instant::now())
+    {
+        session.ask_to_rebalance(group);
+    }
+}
+
 pub fn ask_to_rebalance_after(delay: Duration, session: &Arc<Session>, group: &str) {
     let (session, group) = (session.clone(), group.to_owned());
     tokio::spawn(async move {

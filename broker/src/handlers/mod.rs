@@ -5,7 +5,7 @@ mod connections;
 mod groups;
 mod inspect;
 mod locks;
-mod members;
+pub mod members;
 mod offsets;
 mod progress;
 pub mod pull;

@@ -31,6 +31,7 @@ pub async fn info(Context { node, .. }: Context) -> Answer {
     facts.add("brokerVersionDesc", concat!("Gantry ", env!("CARGO_PKG_VERSION")));
     facts.add("brokerActive", node.readiness().is_ok());
     facts.add("role", if node.replica.standing().borrow().epoch_led().is_some() { "master" } else { "slave" });
+    facts.add("groupMembers", node.roster.lock().len());
     facts.add("earliestMessageTimeStamp", node.on_disk(|store| store.earliest_stored_ms()).await?.unwrap_or(-1));
     add_log(&node, &mut facts)?;
     add_traffic(&node, &mut facts);

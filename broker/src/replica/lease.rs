@@ -110,7 +110,9 @@ impl LeaseClient {
     async fn watch(&self, driver: &Driver) -> Result<(), LeaseError> {
         // RBAC can limit a watch to one name only if the request selects that name.
         let params = WatchParams::default().fields(&format!("metadata.name={}", self.name)).timeout(WATCH_SECONDS);
-        // "0" begins with the Lease as the API server has it cached. No version at all is refused with an older etcd.
+        // With bookmarks, Kubernetes 1.34 takes a watch from "0" for a streaming list, which an older etcd cannot serve.
+        let params = params.disable_bookmarks();
+        // "0" begins with the Lease as the API server has it cached.
         let mut events = std::pin::pin!(in_time(self.api.watch(&params, "0")).await?);
         while let Some(event) = events.try_next().await? {
             match event {

@@ -177,6 +177,12 @@ impl Replica {
             .inspect(|machine| machine.record().and_then(|it| it.forced.as_ref()).is_some_and(|it| it.epoch == epoch))
     }
 
+    /// Whether this run of a replica is in the in-sync set.
+    pub fn is_member(&self, run: RunId) -> bool {
+        self.driver
+            .inspect(|machine| machine.record().is_some_and(|it| it.in_sync.iter().any(|member| member.run == run)))
+    }
+
     /// The slaves that are copying from this replica.
     pub fn slaves(&self) -> Vec<SlaveReport> {
         self.driver.inspect(Machine::slaves)

@@ -29,6 +29,8 @@ pub struct Outage {
     /// Those that were not open at any moment of the gap between acks.
     pub failed_outside: usize,
     pub first_error: Option<String>,
+    /// The last of those outside the gap, with how long after its end it began.
+    pub last_outside: Option<(Millis, String)>,
 }
 
 /// The longest silence that overlaps the window. One that is still open counts up to the window's end.
@@ -62,11 +64,15 @@ impl Ledger {
         });
 
         let failures: Vec<_> = self.failures.iter().filter(|failure| window.contains(&failure.ended)).collect();
+        let outside: Vec<_> = failures.iter().filter(|f| f.ended < acks.from || f.began > acks.to).collect();
         Outage {
             acks,
             delivery: longest(waits.chain(silences)),
             failed: failures.len(),
-            failed_outside: failures.iter().filter(|f| f.ended < acks.from || f.began > acks.to).count(),
+            failed_outside: outside.len(),
+            last_outside: outside
+                .last()
+                .map(|f| (f.began.saturating_sub(acks.to), format!("{:?}: {:.300}", f.stream, f.error))),
             first_error: failures.first().map(|failure| format!("{:?}: {:.300}", failure.stream, failure.error)),
         }
     }

@@ -57,6 +57,9 @@ struct Arguments {
     /// Before each fault, wait until the master has led for this long; after 31 s every client has its address
     #[arg(long, value_name = "SECONDS", default_value_t = 0)]
     settle: u64,
+    /// Do not wait before a master's crash until the consumers have connected to the slaves
+    #[arg(long)]
+    at_once: bool,
     /// Where to write each round's result, and the logs
     #[arg(long, value_name = "DIR", default_value = "target/drill")]
     out: PathBuf,

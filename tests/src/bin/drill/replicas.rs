@@ -51,15 +51,29 @@ impl BrokerProcess {
 /// Whether each broker answers, is ready, and has the role that the record gives it.
 pub async fn confirm(roles: &Roles) -> Result<(), String> {
     for pod in roles.all() {
-        let answer =
-            timeout(Duration::from_secs(1), pod.admin().try_call(Command::request(GET_BROKER_RUNTIME_INFO))).await;
-        let facts = answer.ok().and_then(|answer| fastjson::from_slice::<KvTable>(&answer.ok()?.body).ok());
         let role = if pod.name == roles.master.name { "master" } else { "slave" };
-        if !facts.is_some_and(|facts| facts.table["brokerActive"] == "true" && facts.table["role"] == role) {
+        if !facts(&pod.admin())
+            .await
+            .is_some_and(|facts| facts.table["brokerActive"] == "true" && facts.table["role"] == role)
+        {
             return Err(format!("{} is not a ready {role}", pod.name));
         }
     }
     Ok(())
+}
+
+/// Whether every consumer has sent a heartbeat to every slave, as it does within a minute of a slave's start.
+pub async fn know_all_consumers(roles: &Roles) -> bool {
+    let mut counts = Vec::new();
+    for pod in roles.all() {
+        counts.push(facts(&pod.admin()).await.map(|facts| facts.table["groupMembers"].clone()));
+    }
+    counts.iter().all(|count| count.is_some() && *count == counts[0])
+}
+
+async fn facts(broker: &gantry_tests::Admin) -> Option<KvTable> {
+    let answer = timeout(Duration::from_secs(1), broker.try_call(Command::request(GET_BROKER_RUNTIME_INFO))).await;
+    fastjson::from_slice(&answer.ok()?.ok()?.body).ok()
 }
 
 /// Compares each slave's log with the master's, byte for byte, as far as both have committed it.

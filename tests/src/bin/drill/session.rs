@@ -52,6 +52,12 @@ impl<'a> Session<'a> {
 
     pub async fn round(&mut self, fault: Fault) -> Round {
         sleep(Duration::from_secs(self.arguments.settle).saturating_sub(self.led_since.elapsed())).await;
+        if self.leg.waits_for_go && !self.arguments.at_once && fault.needs_new_master() && !fault.is_planned() {
+            let since = Instant::now();
+            while !replicas::know_all_consumers(&self.roles).await && since.elapsed() < PATIENCE {
+                sleep(Duration::from_millis(500)).await;
+            }
+        }
         let (before, began, began_at) = (self.roles.clone(), Instant::now(), now());
         let master_age = self.led_since.elapsed().as_secs();
 
