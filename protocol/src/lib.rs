@@ -16,7 +16,7 @@ pub mod record;
 pub use client::{Client, ClientError};
 pub use frame::{
     Codec, Command, FieldError, FieldValue, Fields, Frame, FrameError, FrameWriter, FromField, Language, MAX_FRAME_LEN,
-    VERSION, frame_len, next_frame,
+    VERSION, VERSION_NAME, frame_len, next_frame,
 };
 pub use header::{PullHeader, SendHeader};
 pub use kv_config::{KvConfig, KvError};

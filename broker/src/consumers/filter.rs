@@ -17,17 +17,16 @@ pub enum Filter {
 }
 
 /// `None` takes every message.
-pub fn parse(language: &str, expression: &str, allows_sql: bool) -> Result<Option<Filter>, String> {
+pub fn parse(language: &str, expression: &str) -> Result<Option<Filter>, String> {
     match language {
         "" | SubscriptionData::TAG => {
             let hashes: Vec<_> = tags(expression).map(|tag| TagHash::of(tag.as_bytes())).collect();
             Ok((!hashes.is_empty()).then_some(Filter::Tags(hashes)))
         }
-        SubscriptionData::SQL if allows_sql => {
+        SubscriptionData::SQL => {
             let selector = Selector::parse(expression).map_err(|error| error.to_string())?;
             Ok(Some(Filter::Sql(Arc::new(selector), None)))
         }
-        SubscriptionData::SQL => Err("this broker does not filter by SQL92 (enablePropertyFilter)".to_owned()),
         _ => Err(format!("filters of type {language:.40?} are not supported; use TAG or SQL92")),
     }
 }
@@ -76,17 +75,16 @@ mod tests {
 
     #[test]
     fn tags_are_split_at_double_bars_and_trimmed() {
-        let Ok(Some(Filter::Tags(tags))) = parse("TAG", " a||标签 || ", true) else { panic!("these are tags") };
+        let Ok(Some(Filter::Tags(tags))) = parse("TAG", " a||标签 || ") else { panic!("these are tags") };
         assert_eq!(tags, [TagHash::of(b"a"), TagHash::of("标签".as_bytes())]);
         for everything in ["*", " * ", "", "||"] {
-            assert!(parse("", everything, true).unwrap().is_none());
+            assert!(parse("", everything).unwrap().is_none());
         }
     }
 
     #[test]
     fn a_filter_that_cannot_be_applied_is_refused_rather_than_ignored() {
-        assert!(parse("SQL92", "a > 1", false).unwrap_err().contains("enablePropertyFilter"));
-        assert!(parse("SQL92", "a >", true).is_err());
-        assert!(parse("XPATH", "a", true).unwrap_err().contains("XPATH"));
+        assert!(parse("SQL92", "a >").is_err());
+        assert!(parse("XPATH", "a").unwrap_err().contains("XPATH"));
     }
 }

@@ -19,7 +19,9 @@ use crate::refusal::{Answer, Refusal};
 pub fn consumers(node: &Node, request: &Command) -> Answer {
     let group: &str = request.fields.required("consumerGroup")?;
     let members = node.roster.lock().members(group);
-    let Some(first) = members.values().next() else { return Err(not_online(group)) };
+    let Some(first) = members.values().next() else {
+        return Err(Refusal::new(response::CONSUMER_NOT_ONLINE, not_online(group)));
+    };
     let mut subscriptions: Vec<_> = members.values().flat_map(|member| &member.subscriptions).collect();
     subscriptions.sort_by_key(|(_, subscription)| subscription.version);
     let newest: BTreeMap<_, _> =
@@ -92,7 +94,7 @@ pub async fn member_offsets(Context { node, .. }: Context, request: Command) -> 
     let only = request.fields.get("clientAddr").filter(|client| !client.trim().is_empty());
     let members = node.roster.lock().client_ids(group);
     if members.is_empty() {
-        return Err(not_online(group));
+        return Err(Refusal::failed(not_online(group)));
     }
     let question =
         Command::request(code::GET_CONSUMER_STATUS_FROM_CLIENT).with_field("topic", topic).with_field("group", group);
@@ -133,6 +135,6 @@ fn connection_of(node: &Node, on: ConnectionId, client: &Client) -> Value {
     json!({"clientId": client.id, "clientAddr": address, "language": client.language.name(), "version": client.version})
 }
 
-fn not_online(group: &str) -> Refusal {
-    Refusal::new(response::CONSUMER_NOT_ONLINE, format_args!("the consumer group {group:.300?} is not online"))
+fn not_online(group: &str) -> String {
+    format!("the consumer group {group:.300?} is not online")
 }

@@ -64,7 +64,7 @@ pub fn handle(context: Context, request: Command) -> BoxFuture<'static, Answer> 
 
         code::QUERY_CONSUMER_OFFSET => return offsets::query(context, request).boxed(),
         code::UPDATE_CONSUMER_OFFSET => return offsets::update(context, request).boxed(),
-        code::GET_ALL_CONSUMER_OFFSET => json(&node.store().machine().offset_table()),
+        code::GET_ALL_CONSUMER_OFFSET => return offsets::all(context).boxed(),
 
         code::GET_MIN_OFFSET => queues::bound(node, &request, |range| range.start),
         // After an offset query that went unanswered, C++ asks this and skips to there.

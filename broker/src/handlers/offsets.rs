@@ -3,7 +3,7 @@
 use gantry_protocol::code::response;
 use gantry_protocol::{Command, LogOffset, QueueOffset};
 
-use super::{Context, groups};
+use super::{Context, groups, json};
 use crate::catalog::Change;
 use crate::consumers::OffsetBuffer;
 use crate::consumers::rewind::Place;
@@ -34,6 +34,15 @@ pub async fn query(context: Context, request: Command) -> Answer {
             Err(Refusal::new(response::QUERY_NOT_FOUND, format_args!("group {group:?} has no offset in this queue")))
         }
     }
+}
+
+pub async fn all(Context { node, .. }: Context) -> Answer {
+    // So that the answer shows every commit that has been answered.
+    if let Ok(term) = node.term() {
+        node.write_unwritten(&term)?;
+        term.committed(node.store().extent().end).await?;
+    }
+    json(&node.store().machine().offset_table())
 }
 
 pub async fn update(Context { node, .. }: Context, request: Command) -> Answer {

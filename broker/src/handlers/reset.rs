@@ -7,9 +7,10 @@ use gantry_protocol::code::{request as code, response};
 use gantry_protocol::{Command, Language, QueueOffset, fastjson};
 use serde_json::json;
 
-use super::{Context, groups, progress, with_body};
+use super::{Context, groups, offsets, progress, with_body};
 use crate::catalog::Change;
 use crate::consumers::broadcast::progress_name;
+use crate::consumers::rewind::Place;
 use crate::node::Node;
 use crate::refusal::{Answer, Refusal};
 use crate::term::Term;
@@ -54,7 +55,14 @@ pub async fn clone(Context { node, .. }: Context, request: Command) -> Answer {
             (0..queues).filter_map(|queue_id| Some((queue_id, node.offset(&topic, source, queue_id)?))).collect();
         if !targets.is_empty() {
             groups::require(&node, group).await?;
-            move_group(&node, &term, &topic, group, targets).await?;
+            move_group(&node, &term, &topic, group, targets.clone()).await?;
+            let is_absent = node.roster.lock().client_ids(group).is_empty();
+            if is_absent {
+                // Usually the group is new, and there is no consumer to be moved.
+                targets.into_keys().for_each(|queue_id| {
+                    offsets::end_reset(&term, &mut term.offsets.lock(), Place { topic: &topic, queue_id, group })
+                });
+            }
         }
     }
     Ok(Command::success())

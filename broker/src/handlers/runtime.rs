@@ -1,7 +1,7 @@
 //! The runtime info and the statistics, under the names that Apache's tools and exporter read.
 
 use gantry_protocol::body::KvTable;
-use gantry_protocol::{Command, VERSION};
+use gantry_protocol::{Command, VERSION, VERSION_NAME};
 use serde_json::json;
 
 use super::{Context, json};
@@ -28,7 +28,8 @@ pub async fn info(Context { node, .. }: Context) -> Answer {
     facts.add("runtime", format_args!("[ {days} days, {hours} hours, {minutes} minutes, {} seconds ]", seconds % 60));
     facts.add("bootTimestamp", node.started_ms);
     facts.add("brokerVersion", VERSION);
-    facts.add("brokerVersionDesc", concat!("Gantry ", env!("CARGO_PKG_VERSION")));
+    facts.add("brokerVersionDesc", VERSION_NAME);
+    facts.add("gantryVersion", env!("CARGO_PKG_VERSION"));
     facts.add("brokerActive", node.readiness().is_ok());
     facts.add("role", if node.replica.standing().borrow().epoch_led().is_some() { "master" } else { "slave" });
     facts.add("groupMembers", node.roster.lock().len());
@@ -37,9 +38,10 @@ pub async fn info(Context { node, .. }: Context) -> Answer {
     add_traffic(&node, &mut facts);
     add_backlogs(&node, &mut facts);
     add_held(&node, &mut facts);
-    // Gantry has no such things, but the exporter fails without them.
+    // Gantry has no such things, but tools fail without them.
     for key in [
         "dispatchMaxBuffer",
+        "timerOffsetBehind",
         "pageCacheLockTimeMills",
         "remainTransientStoreBufferNumbs",
         "startAcceptSendRequestTimeStamp",

@@ -28,8 +28,10 @@ pub fn compile(
     language: &str,
     expression: &str,
 ) -> Result<Option<Filter>, Refusal> {
-    let allows_sql = node.live().config.allow_sql;
-    let mut parsed = filter::parse(language, expression, allows_sql)
+    if language == SubscriptionData::SQL && !node.live().config.allow_sql {
+        return Err(Refusal::failed("this broker does not filter by SQL92 (enablePropertyFilter)"));
+    }
+    let mut parsed = filter::parse(language, expression)
         .map_err(|cause| Refusal::new(response::SUBSCRIPTION_PARSE_FAILED, cause))?;
     if let Some(Filter::Sql(_, probe)) = &mut parsed {
         *probe = node.store().machine().probe(topic, group, expression);

@@ -22,6 +22,7 @@ pub const MAX_FRAME_LEN: usize = 16 * 1024 * 1024;
 
 /// The `version` of every frame written here: the ordinal of Apache RocketMQ 5.5.0. Peers switch features by it.
 pub const VERSION: i32 = 513;
+pub const VERSION_NAME: &str = "V5_5_0";
 
 const PREFIX_LEN: usize = 8;
 const JSON_HEADER: u8 = 0;

@@ -6,8 +6,7 @@ use std::time::Duration;
 use gantry_protocol::code::request;
 use gantry_protocol::{Client, Command};
 use gantry_tests::{
-    Admin, Cluster, Driver, Mode, PATIENCE, Queue, Received, Sdk, Style, Subscription, bodies, eventually, numbered,
-    until,
+    Admin, Cluster, Driver, Mode, PATIENCE, Queue, Received, Sdk, Style, Subscription, bodies, numbered, until,
 };
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -17,7 +16,7 @@ with_every_client!(
     every_broadcast_consumer_gets_every_message,
     an_orderly_consumer_locks_its_queues_and_keeps_their_order,
     a_group_resumes_where_it_stopped_after_consumer_and_broker_restarts,
-    a_group_whose_offset_is_past_the_end_is_moved_back,
+    a_consumer_that_is_past_the_end_goes_on_from_its_groups_offset,
 );
 
 /// Sends one message to each of four queues, and tells from which queues each client got one.
@@ -173,18 +172,15 @@ async fn a_group_resumes_where_it_stopped_after_consumer_and_broker_restarts(sdk
     assert_eq!(bodies(&client.receive(10).await), numbered("m", 20..30));
 }
 
-async fn a_group_whose_offset_is_past_the_end_is_moved_back(sdk: Sdk) {
+async fn a_consumer_that_is_past_the_end_goes_on_from_its_groups_offset(sdk: Sdk) {
     let cluster = Cluster::start("").await;
     cluster.create_topic("orders", 1).await;
-    let admin = cluster.broker.admin();
     let mut client = cluster.driver(sdk).await;
     client.send("orders", numbered("old", 0..5)).await;
-    admin.create_group("billing").await;
-    admin.commit_offset("billing", "orders", 0, 1000).await;
+    let lost = client.pull("orders", Queue::new(0), 1000, "*").await.unwrap();
+    assert_eq!((lost.status.as_str(), lost.next), ("OFFSET_ILLEGAL", 5), "the group has no offset yet");
 
-    client.subscribe(&Subscription::new("billing", "orders")).await;
-    let corrected = async || admin.consumer_offset("billing", "orders", 0).await.filter(|&offset| offset != 1000);
-    assert_eq!(eventually("a corrected offset", corrected).await, 5);
-    client.send("orders", ["new"]).await;
-    assert_eq!(bodies(&client.receive(1).await), ["new"]);
+    cluster.broker.admin().commit_offset("pullers", "orders", 0, 2).await;
+    let lost = client.pull("orders", Queue::new(0), 1000, "*").await.unwrap();
+    assert_eq!((lost.status.as_str(), lost.next), ("OFFSET_ILLEGAL", if cluster.is_apache() { 5 } else { 2 }));
 }

@@ -29,6 +29,8 @@ mod delays;
 mod dev;
 mod filters;
 mod groups;
+mod housekeeping;
+mod impossible;
 mod ledger;
 mod nameserver;
 mod pulling;

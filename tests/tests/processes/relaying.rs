@@ -138,7 +138,9 @@ async fn a_consumer_goes_on_after_a_crash_without_waiting_for_its_open_pulls(sdk
     until("the new message", async || bodies(&consumer.received().await).iter().any(|body| body == "after")).await;
 
     let log = consumer.log();
-    assert!(!log.contains("request timeout") && !log.contains("remove timeout request"), "{log}");
+    // Any other request that crossed the crash times out too, but after 3 s.
+    let is_lost_pull = |line: &str| line.contains("pull message") && line.contains("request timeout");
+    assert!(!log.lines().any(is_lost_pull) && !log.contains("remove timeout request"), "{log}");
 }
 
 with_every_client!(a_consumer_goes_on_after_a_crash_without_waiting_for_its_open_pulls);

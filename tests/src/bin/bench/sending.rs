@@ -1,4 +1,4 @@
-//! Measures Apache's broker and Gantry's, back to back under one Java client. `docs/performance.md` has the method.
+//! A broker's footprint, and what a send from the Java client costs it.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{ChildStdin, ChildStdout, Stdio};
@@ -6,58 +6,21 @@ use std::time::{Duration, Instant};
 
 use gantry_protocol::code::response::SUCCESS;
 use gantry_protocol::name::DEFAULT_TOPIC;
-use gantry_tests::{BROKER, Cluster, Driver, Maker, Mode, PATIENCE, Process, Sdk, Server, until};
+use gantry_tests::{BROKER, Cluster, Driver, Maker, Mode, PATIENCE, Process, Sdk, until};
+
+use crate::usage::{cpu_seconds, resident_mib};
+use crate::{Figure, broker, nameserver};
 
 const TOPIC: &str = "load";
 const MODES: [(&str, &str); 2] = [("async", "async, 256 in flight"), ("sync", "sync, 16 threads")];
 
-struct Figure {
-    name: String,
-    value: f64,
-}
-
-#[tokio::main(flavor = "current_thread")]
-async fn main() {
-    let seconds = std::env::var("BENCH_SECONDS").map_or(15, |text| text.parse().expect("BENCH_SECONDS is a number"));
-    let load_before = read_proc("loadavg");
-    let (apache, gantry) = (measure(Maker::Apache, seconds).await, measure(Maker::Gantry, seconds).await);
-
-    println!("| | Apache 5.5.0 | Gantry | Gantry / Apache |\n|---|--:|--:|--:|");
-    for (apache, gantry) in apache.iter().zip(&gantry) {
-        let ratio = if apache.value > 0.0 { format!("{:.2}", gantry.value / apache.value) } else { String::new() };
-        println!("| {} | {} | {} | {ratio} |", apache.name, rounded(apache.value), rounded(gantry.value));
-    }
-    let (cores, cpu) = (std::thread::available_parallelism().map_or(0, usize::from), field("cpuinfo", "model name"));
-    let load = load_before.split(' ').next().unwrap_or_default();
-    println!("\n{cores} cores ({}), {seconds} s a run, load average {load} before the start.", cpu.unwrap_or_default());
-}
-
-fn rounded(value: f64) -> String {
-    format!("{value:.0$}", usize::from(0.0 < value && value < 100.0))
-}
-
-async fn measure(maker: Maker, seconds: u64) -> Vec<Figure> {
+pub async fn measure(maker: Maker, seconds: u64) -> Vec<Figure> {
     eprintln!("{maker:?}: start and idle");
     let mut figures = footprint(maker, seconds).await;
     for with_slave in [false, true] {
         figures.extend(cost_of_sending(maker, with_slave, seconds).await);
     }
     figures
-}
-
-async fn nameserver(maker: Maker) -> Server {
-    let mut server = Server::new_nameserver(maker, "");
-    server.set_variable("RMQ_PRODUCTION", "1");
-    server.started().await
-}
-
-/// With its maker's defaults rather than those for tests.
-fn broker(maker: Maker, nameserver: &Server, settings: &str) -> Server {
-    let mut server = Server::new_broker(maker, &nameserver.address(), settings);
-    server.unset("mappedFileSizeCommitLog");
-    server.unset("diskMaxUsedSpaceRatio");
-    server.set_variable("RMQ_PRODUCTION", "1");
-    server
 }
 
 async fn footprint(maker: Maker, seconds: u64) -> Vec<Figure> {
@@ -83,8 +46,8 @@ async fn footprint(maker: Maker, seconds: u64) -> Vec<Figure> {
     starts.sort();
     tokio::time::sleep(Duration::from_secs(seconds)).await;
     [
-        ("Idle broker, resident MiB", resident_mib(running.as_mut().expect("a round has run"))),
-        ("Idle nameserver, resident MiB", resident_mib(&mut nameserver)),
+        ("Idle broker, resident MiB", resident_mib(running.as_mut().expect("a round has run").process().id(), "VmRSS")),
+        ("Idle nameserver, resident MiB", resident_mib(nameserver.process().id(), "VmRSS")),
         ("Broker start to first acknowledged send, ms", starts[1].as_secs_f64() * 1e3),
     ]
     .map(|(name, value)| Figure { name: name.to_owned(), value })
@@ -156,26 +119,4 @@ impl Load {
             _ => panic!("the client printed {line:?}"),
         }
     }
-}
-
-fn read_proc(file: &str) -> String {
-    std::fs::read_to_string(format!("/proc/{file}")).unwrap_or_else(|error| panic!("/proc/{file}: {error}"))
-}
-
-fn field(file: &str, name: &str) -> Option<String> {
-    read_proc(file).lines().find_map(|line| Some(line.strip_prefix(name)?.split_once(':')?.1.trim().to_owned()))
-}
-
-fn resident_mib(server: &mut Server) -> f64 {
-    let text = field(&format!("{}/status", server.process().id()), "VmRSS").expect("the server is running");
-    text.trim_end_matches(" kB").parse::<f64>().expect("a size") / 1024.0
-}
-
-/// User and system time of all the process's threads.
-fn cpu_seconds(process: u32) -> f64 {
-    const TICKS_PER_SECOND: f64 = 100.0;
-    let stat = read_proc(&format!("{process}/stat"));
-    let after_name = stat.rsplit_once(") ").expect("a stat line").1;
-    after_name.split(' ').skip(11).take(2).map(|ticks| ticks.parse::<f64>().expect("ticks")).sum::<f64>()
-        / TICKS_PER_SECOND
 }
