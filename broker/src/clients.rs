@@ -47,7 +47,14 @@ impl Clients {
         producer_groups.iter().for_each(|group| self.produces(on, group));
     }
 
-    pub fn identify(&mut self, on: ConnectionId, id: &str) {
+    /// A request names its sender, but so does a copy that a consumer passes on.
+    pub fn claims_to_be(&mut self, on: ConnectionId, id: &str) {
+        if self.get(on).is_none_or(|client| client.id.is_empty()) {
+            self.identify(on, id);
+        }
+    }
+
+    fn identify(&mut self, on: ConnectionId, id: &str) {
         let known = self.by_connection.entry(on).or_default();
         if known.id != id && id.len() <= MAX_NAME_BYTES {
             self.by_id.remove(&(std::mem::replace(&mut known.id, id.to_owned()), on));
@@ -82,10 +89,12 @@ impl Clients {
         self.by_connection.iter().map(|(&on, client)| (on, client))
     }
 
-    /// The newest, because an older one may be dead without anyone knowing yet.
+    /// The newest with a heartbeat, because an older one may be dead. Or else the first that has claimed the id.
     pub fn connection_of(&self, id: &str) -> Option<ConnectionId> {
         let connections = self.by_id.range((id.to_owned(), ConnectionId(0))..=(id.to_owned(), ConnectionId(u64::MAX)));
-        connections.map(|&(_, on)| on).next_back()
+        let mut connections = connections.map(|&(_, on)| on);
+        let heard = connections.clone().rfind(|&on| self.get(on).is_some_and(|client| client.heard_ms > 0));
+        heard.or_else(|| connections.next())
     }
 }
 
@@ -171,14 +180,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_client_is_reached_on_its_newest_connection_that_is_still_open() {
-        let (mut clients, [old, new]) = (Clients::default(), [1, 2].map(ConnectionId));
-        clients.heard(old, Client { id: "c".into(), ..Client::default() });
-        clients.identify(new, "c");
-        assert_eq!(clients.connection_of("c"), Some(new));
-        clients.disconnected(new);
-        assert_eq!(clients.connection_of("c"), Some(old));
-        clients.identify(old, "other");
+    fn a_client_is_reached_where_it_was_last_heard_and_a_claim_is_only_a_last_resort() {
+        let (mut clients, [old, new, forwarder]) = (Clients::default(), [1, 2, 3].map(ConnectionId));
+        [old, new]
+            .into_iter()
+            .for_each(|on| clients.heard(on, Client { id: "c".into(), heard_ms: 1, ..Client::default() }));
+        clients.claims_to_be(forwarder, "c");
+        clients.claims_to_be(old, "other");
+        assert_eq!(clients.connection_of("other"), None);
+        for expected in [new, old, forwarder] {
+            assert_eq!(clients.connection_of("c"), Some(expected));
+            clients.disconnected(expected);
+        }
         assert_eq!(clients.connection_of("c"), None);
     }
 }

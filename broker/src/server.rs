@@ -152,7 +152,6 @@ async fn keep_house(node: Arc<Node>, import: Import, master: watch::Sender<Optio
         never = node.watch_master() => never,
         never = node.keep_listed() => never,
         never = node.keep_stats() => never,
-        never = upkeep::index_keys(&node), if node.config.index_keys => never,
         never = node.expire_consumers() => never,
         never = node.replica.discard_damaged_copies(&node.config), if node.is_elected() => never,
         never = pass_on_master_address => never,

@@ -1,11 +1,10 @@
 //! The store's background work: snapshots, retention, the key index and the exported files.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use gantry_store::StoreError;
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use crate::catalog::files::Export;
 use crate::node::Node;
@@ -14,30 +13,80 @@ use crate::node::Node;
 const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Returns only with an error that must end the process.
+///
+/// Each chore has its own loop, because carrying timers forward or indexing a long log must not delay a snapshot.
 pub async fn run(node: Arc<Node>) -> StoreError {
-    let [mut snapshots, mut cleaning] = [SNAPSHOT_INTERVAL, node.config.clean_interval].map(interval);
+    tokio::select! {
+        fatal = keep_saving(&node) => fatal,
+        fatal = keep_expiring(&node) => fatal,
+        fatal = keep_indexing(&node), if node.config.index_keys => fatal,
+    }
+}
+
+async fn keep_saving(node: &Node) -> StoreError {
+    let (mut snapshots, mut exported, mut chore) =
+        (interval(SNAPSHOT_INTERVAL), None, Chore::named("saving the store"));
     snapshots.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    cleaning.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let (mut exported, mut last_complaint) = (None, String::new());
     loop {
         let result = tokio::select! {
             () = node.journal.flush_wanted() => node.on_disk(|store| store.flush_queues()).await,
-            _ = snapshots.tick() => save(&node, &mut exported).await,
-            _ = cleaning.tick() => node.expire().await,
+            _ = snapshots.tick() => save(node, &mut exported).await,
         };
-        match result {
-            Ok(()) | Err(StoreError::NotLeading) => {}
-            Err(error) if error.is_fatal() => return error,
-            Err(error) => {
-                let complaint = error.to_string();
-                if complaint != last_complaint {
-                    tracing::warn!("background work on the store failed and will be tried again: {complaint}");
-                }
-                last_complaint = complaint;
-                // Commits keep asking for a flush that has just failed.
-                tokio::time::sleep(Duration::from_millis(200)).await;
-            }
+        if let Some(fatal) = chore.ended(result).await {
+            return fatal;
         }
+    }
+}
+
+async fn keep_expiring(node: &Node) -> StoreError {
+    let mut chore = Chore::named("retention");
+    loop {
+        if let Some(fatal) = chore.ended(node.expire().await).await {
+            return fatal;
+        }
+        sleep(node.config.clean_interval).await;
+    }
+}
+
+async fn keep_indexing(node: &Node) -> StoreError {
+    let mut chore = Chore::named("indexing keys");
+    loop {
+        let index_one = async || node.on_disk(|store| store.index_keys()).await;
+        let mut result = index_one().await;
+        while matches!(result, Ok(true)) {
+            result = index_one().await;
+        }
+        if let Some(fatal) = chore.ended(result.map(drop)).await {
+            return fatal;
+        }
+        sleep(SNAPSHOT_INTERVAL).await;
+    }
+}
+
+struct Chore {
+    name: &'static str,
+    last_complaint: String,
+}
+
+impl Chore {
+    fn named(name: &'static str) -> Self {
+        Self { name, last_complaint: String::new() }
+    }
+
+    /// Reports a failure once, and returns one that is fatal.
+    async fn ended(&mut self, result: Result<(), StoreError>) -> Option<StoreError> {
+        let error = result.err().filter(|error| !matches!(error, StoreError::NotLeading))?;
+        if error.is_fatal() {
+            return Some(error);
+        }
+        let complaint = error.to_string();
+        if complaint != self.last_complaint {
+            tracing::warn!("{} failed and will be tried again: {complaint}", self.name);
+        }
+        self.last_complaint = complaint;
+        // Commits keep asking for a flush that has just failed.
+        sleep(Duration::from_millis(200)).await;
+        None
     }
 }
 
@@ -62,20 +111,4 @@ pub async fn save(node: &Node, exported: &mut Option<u64>) -> Result<(), StoreEr
         })
         .await?;
     Ok(())
-}
-
-/// Runs beside [`run`], so that indexing a long log delays no snapshot.
-pub async fn index_keys(node: &Node) -> Infallible {
-    let mut last_complaint = None;
-    loop {
-        let indexed = node.on_disk(|store| store.index_keys()).await;
-        let complaint = indexed.as_ref().err().map(StoreError::to_string);
-        if let Some(complaint) = complaint.as_ref().filter(|_| complaint != last_complaint) {
-            tracing::warn!("indexing keys failed and will be tried again: {complaint}");
-        }
-        last_complaint = complaint;
-        if !matches!(indexed, Ok(true)) {
-            tokio::time::sleep(SNAPSHOT_INTERVAL).await;
-        }
-    }
 }

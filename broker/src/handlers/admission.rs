@@ -78,7 +78,7 @@ impl<'a> Gate<'a, '_> {
         };
         held::check_size(detour.as_ref().map_or(message, |detour| detour.applied_to(&message)).properties_len())?;
         if let Some(requester) = wishes.reply_to.filter(|_| header.reconsume_times == 0) {
-            self.context.node.clients.lock().identify(self.context.session.id, requester);
+            self.context.node.clients.lock().claims_to_be(self.context.session.id, requester);
         }
         let extra = detour.as_ref().map_or(Ok(None), |detour| self.accept_held(detour))?;
         messages.push(message);
