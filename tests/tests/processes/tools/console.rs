@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use gantry_tests::{CLUSTER, Cluster, PATIENCE, Process, Server, repository};
+use gantry_tests::{CLUSTER, Cluster, PATIENCE, Process, Server, now_ms, repository};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -120,7 +120,7 @@ impl Console {
     /// Expects a command to fail, with a line that matches.
     pub async fn check_refused(&mut self, command: &str, pattern: &str) {
         let printed = self.run(command).await;
-        let is_refused = printed.contains("Exception") && self.has_line(&printed, pattern);
+        let is_refused = has_exception(&printed) && self.has_line(&printed, pattern);
         assert!(is_refused, "{command} was not refused with {pattern:?}:\n{printed}");
     }
 
@@ -152,7 +152,7 @@ impl Console {
     }
 
     fn shows(&self, printed: &str, patterns: &[&str]) -> bool {
-        !printed.contains("Exception") && patterns.iter().all(|pattern| self.has_line(printed, pattern))
+        !has_exception(printed) && patterns.iter().all(|pattern| self.has_line(printed, pattern))
     }
 
     fn has_line(&self, printed: &str, pattern: &str) -> bool {
@@ -165,6 +165,8 @@ impl Console {
     }
 
     async fn ask(&mut self, request: Value) -> Result<Value, String> {
+        // Shown if the test fails.
+        eprintln!("{} {request}", now_ms());
         let mut line = String::new();
         let exchange = async {
             self.requests.write_all(format!("{request}\n").as_bytes()).await?;
@@ -176,6 +178,10 @@ impl Console {
             Err(_) => panic!("the console did not answer {request} within {PATIENCE:?}"),
         }
     }
+}
+
+fn has_exception(printed: &str) -> bool {
+    printed.contains("Exception:") || printed.contains("Exception\n")
 }
 
 fn matches(pattern: &str, line: &str) -> bool {

@@ -34,8 +34,12 @@ async fn every_client_is_seen_with_its_progress_and_answers_the_tool_through_the
     let (admin, mut console) = (cluster.broker.admin(), Console::of(&cluster));
     let mut clients = Vec::new();
     for sdk in Sdk::ALL {
+        // A client would take up to 30 s to see a retry topic that its own heartbeat made.
+        cluster.create_topic(&format!("%RETRY%{}", sdk.name()), 1).await;
         clients.push(cluster.driver(sdk).await);
     }
+    // A broker learns a producer's id from its heartbeats.
+    clients[0].hurry().await;
     let receipts = send_orders(&mut clients[0]).await;
     for client in &mut clients {
         let (filter, count) = if client.sdk() == Sdk::Go { ("open", 1) } else { ("paid || open", 4) };
@@ -60,7 +64,6 @@ async fn every_client_is_seen_with_its_progress_and_answers_the_tool_through_the
     console.check_refused("consumerConnection -g gone", "*CODE: 206 *").await;
     console.check_refused("consumerStatus -g java5 -i nobody", "*CODE: 1 *nobody*").await;
 
-    // The producer and the consumer of one process have different ids, but the same version.
     console.wait_for("producerConnection -g producers -t orders", &["0001 *@* 127.0.0.1:* JAVA V4_9_8"]).await;
     console.check("producer -b $broker", &["producer group (producers) instance : *127.0.0.1:*language=JAVA*"]).await;
     console.check_refused("producerConnection -g nobody -t orders", "*CODE: 1 *nobody*").await;

@@ -16,6 +16,8 @@ async fn throughput_is_counted_exported_and_monitored() {
     cluster.create_topic("orders", 1).await;
     cluster.create_topic("unread", 1).await;
     let (admin, mut console) = (cluster.broker.admin(), Console::of(&cluster));
+    // The JVM must be up before the minute that the figures cover begins.
+    console.check("clusterList -m", &["$cluster broker-a 0 0 0 0"]).await;
     let mut client = cluster.driver(Sdk::Go).await;
     let last = client.send("orders", numbered("m", 0..30)).await.pop().unwrap();
     client.subscribe(&Subscription::new("billing", "orders")).await;
@@ -41,16 +43,13 @@ async fn throughput_is_counted_exported_and_monitored() {
     let table = console.wait_for("statsAll", &rows).await;
     let billing = table.lines().find(|line| line.starts_with("orders billing")).unwrap();
     assert!(billing.split(' ').skip(3).all(|number| number.parse::<f64>().unwrap() > 0.0), "{billing}");
-    for (command, label) in
-        [("consumerProgress -g billing", "Consume TPS: "), ("topicStatus -t orders", "Topic Put TPS: ")]
-    {
-        let printed = console.check(command, &[]).await;
-        let rate = printed.lines().find_map(|line| line.strip_prefix(label)).unwrap();
-        assert!(rate.parse::<f64>().unwrap() > 0.0, "{printed}");
-    }
+    let progress = console.check("consumerProgress -g billing", &["Consume TPS: *"]).await;
+    assert!(!progress.contains("Consume TPS: 0.00"), "{progress}");
+    let topic = console.call("examineTopicStats", json!([cluster.broker.address(), "orders"])).await;
+    assert!(topic["topicPutTps"].as_f64() > Some(0.0), "{topic}");
 
     check_export(&mut console).await;
-    let log = console.home().join("logs/rocketmqlogs/tools.log");
+    let log = console.home().join("logs/rocketmqlogs/tools_default.log");
     let report = "UndoneMsgs [consumerGroup=stuck, topic=orders, undoneMsgsTotal=20,";
     until("the monitor's report", async || fs::read_to_string(&log).unwrap().contains(report)).await;
     console.assert_has_run(COMMANDS);
