@@ -130,7 +130,8 @@ class Receiver {
             fields.put("queue", Map.of("broker", broker, "id", message.getQueueId()));
             fields.put("offset", message.getQueueOffset());
             fields.put("id", message.getMsgId());
-            fields.put("offset_id", message instanceof MessageClientExt own ? own.getOffsetMsgId() : message.getMsgId());
+            fields.put("offset_id",
+                message instanceof MessageClientExt own ? own.getOffsetMsgId() : message.getMsgId());
             fields.put("body", new String(message.getBody(), StandardCharsets.UTF_8));
             fields.put("flag", message.getFlag());
             fields.put("properties", new HashMap<>(message.getProperties()));

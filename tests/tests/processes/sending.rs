@@ -72,11 +72,13 @@ async fn a_refused_send_says_why_and_stores_nothing(sdk: Sdk) {
     let mut client = cluster.driver(sdk).await;
     client.send_as(Mode::Sync, "orders", Some(Queue::new(0)), ["first"]).await;
     let plain = || Message::from("refused");
+    let (too_large, batch_too_large) =
+        if cluster.is_apache() { ("limit 2000B", "size exceeded") } else { ("maxMessageSize", "maxMessageSize") };
 
     let cases = [
-        (Mode::Sync, 0, vec![Message::from("x".repeat(3000))], "maxMessageSize"),
-        (Mode::Async, 0, vec![Message::from("x".repeat(3000))], "maxMessageSize"),
-        (Mode::Batch, 0, vec![plain(), Message::from("x".repeat(3000))], "maxMessageSize"),
+        (Mode::Sync, 0, vec![Message::from("x".repeat(3000))], too_large),
+        (Mode::Async, 0, vec![Message::from("x".repeat(3000))], too_large),
+        (Mode::Batch, 0, vec![plain(), Message::from("x".repeat(3000))], batch_too_large),
         (Mode::Sync, 0, vec![plain().with_property("long", &"p".repeat(40_000))], "properties"),
         (Mode::Sync, 9, vec![plain()], "queue"),
     ];

@@ -143,7 +143,9 @@ async fn a_topic_with_a_bad_name_or_size_is_refused() {
     let admin = cluster.broker.admin();
     let before = admin.topics().await.topic_config_table;
     let long = "t".repeat(128);
-    for (name, queues) in [("", 1), ("a b", 1), ("../up", 1), ("订单", 1), (&long, 1), ("huge", 2_000_000_000)] {
+    // Apache has no limit on the number of queues.
+    let huge = (!cluster.is_apache()).then_some(("huge", 2_000_000_000));
+    for (name, queues) in [("", 1), ("a b", 1), ("../up", 1), ("订单", 1), (&long, 1)].into_iter().chain(huge) {
         let answer = admin.call(Admin::topic_request(&TopicConfig::new(name, queues))).await;
         assert!(answer.code != response::SUCCESS && answer.remark.is_some(), "{name:?}: {answer:?}");
     }
