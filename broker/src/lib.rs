@@ -30,6 +30,7 @@ mod timers;
 mod topics;
 mod transactions;
 mod upkeep;
+mod waking;
 
 pub use config::BrokerConfig;
 pub use server::{Broker, BrokerError};

@@ -13,8 +13,6 @@ use crate::term::Term;
 
 /// With the time to commit, this keeps the log's consumer offsets within 200 ms of the clients'.
 const WRITE_INTERVAL: Duration = Duration::from_millis(100);
-/// More than once, because the last master's address leads nowhere until the operator has pointed it here.
-const WAKE_CONSUMERS_AT_MS: [u64; 6] = [0, 500, 1000, 1500, 2500, 4000];
 
 impl Node {
     /// Opens a term for each epoch that this replica leads. `import` seeds a log that has no catalog yet.
@@ -95,18 +93,10 @@ impl Node {
             self.keep_writing(&term),
             self.keep_time(&term),
             self.check_transactions(&term),
-            self.wake_consumers(logged.keys())
+            self.wake_consumers(logged.keys()),
+            self.wake_stalled(&term)
         )
         .0
-    }
-
-    /// A rebalance makes a consumer use its connection to the last master, and so find out that it is dead.
-    async fn wake_consumers(&self, groups: impl Iterator<Item = &String> + Clone) {
-        let began = tokio::time::Instant::now();
-        for millis in WAKE_CONSUMERS_AT_MS {
-            tokio::time::sleep_until(began + Duration::from_millis(millis)).await;
-            groups.clone().for_each(|group| self.notify_members(group));
-        }
     }
 
     async fn keep_writing(&self, term: &Term) -> Infallible {

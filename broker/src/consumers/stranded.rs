@@ -1,8 +1,11 @@
-//! Restarts the pulls that Go consumers had open with a master that died.
+//! Restarts the pulls that consumers had open with a master that died.
 //!
 //! Go waits 30 s for such a pull even though its connection is gone, and nothing cancels it but losing the queue.
 //! So the first member list that a reconnected Go client asks for is empty. It drops its queues, as in any
 //! rebalance, and takes them again when it is told to rebalance a moment later.
+//!
+//! Java before 5.1.3 fails its open pulls on a reset, unless another thread has begun to reconnect first. It gets the
+//! same treatment only if a queue of its group stays unread.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
@@ -28,13 +31,27 @@ pub enum Listing {
 pub struct Stranded {
     /// The groups that had members under a master that died.
     groups: BTreeSet<String>,
+    /// Those of them that have not gone on reading.
+    stalled: BTreeSet<String>,
     term_began: Instant,
     blanked: HashMap<(ConnectionId, String), Instant>,
 }
 
 impl Stranded {
     pub fn new(groups: BTreeSet<String>, now: Instant) -> Self {
-        Self { groups, term_began: now, blanked: HashMap::new() }
+        Self { groups, stalled: BTreeSet::new(), term_began: now, blanked: HashMap::new() }
+    }
+
+    pub fn groups(&self) -> Vec<String> {
+        self.groups.iter().cloned().collect()
+    }
+
+    pub fn set_stalled(&mut self, groups: BTreeSet<String>) {
+        self.stalled = groups;
+    }
+
+    pub fn is_stalled(&self, group: &str) -> bool {
+        self.stalled.contains(group)
     }
 
     /// A group to rebalance, if a Go client that connected at `connected_at` may be stranded. Any makes it rebalance all.
@@ -47,7 +64,7 @@ impl Stranded {
         connected_at + BEFORE_TERM >= self.term_began && now < self.term_began + AFTER_TERM
     }
 
-    /// What a Go client that connected at `connected_at` should hear about its group.
+    /// What such a client that connected at `connected_at` should hear about its group.
     pub fn listing(&mut self, group: &str, on: ConnectionId, connected_at: Instant, now: Instant) -> Listing {
         if !self.may_be_waiting(connected_at, now) || !self.groups.contains(group) {
             return Listing::True;

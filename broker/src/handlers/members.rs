@@ -19,6 +19,7 @@ use crate::topics;
 const MAX_HEARTBEAT_BYTES: usize = 2 << 20;
 const MAX_CLIENT_ID_BYTES: usize = 512;
 const MAX_MEMBERS: usize = 200_000;
+const JAVA_5_1_3: i32 = 439;
 
 pub async fn heartbeat(Context { node, session }: Context, request: Command) -> Answer {
     if request.body.len() > MAX_HEARTBEAT_BYTES {
@@ -80,14 +81,18 @@ pub fn unregister(Context { node, session }: &Context, request: &Command) -> Ans
 pub fn list(Context { node, session }: &Context, request: &Command) -> Answer {
     let group: &str = request.fields.required("consumerGroup")?;
     let mut consumer_id_list = node.roster.lock().client_ids(group);
+    let is_old_java = request.language == Language::JAVA && request.version < JAVA_5_1_3;
     match node.term() {
-        Ok(term) if request.language == Language::GO => {
+        Ok(term) if request.language == Language::GO || is_old_java && term.stranded.lock().is_stalled(group) => {
             let listing = term.stranded.lock().listing(group, session.id, session.origin.connected_at, Instant::now());
             if let Listing::Blank { first } = listing {
                 if first {
                     ask_to_rebalance_after(BLANK_FOR, session, group);
                 }
-                return json(&ConsumerIdList::default());
+                // Java ignores a list that is empty, but not one that lacks itself.
+                return json(&ConsumerIdList {
+                    consumer_id_list: is_old_java.then(|| "-".to_owned()).into_iter().collect(),
+                });
             }
         }
         // This replica may not have heard from every member yet, and one that is left out drops its queues.

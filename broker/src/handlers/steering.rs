@@ -44,13 +44,17 @@ pub fn note_position(Context { node, session }: &Context, term: &Term, at: Place
         // The pull itself is served all the same.
         let _ = offsets::commit(node, term, at, offset);
     };
+    let from = u64::try_from(header.queue_offset).ok().map(QueueOffset);
+    // Already, because the pull may be held for long.
+    let end = node.store().queue_range(at.topic, at.queue_id).end;
+    term.offsets.lock().note_pull(at, from.unwrap_or_default().min(end));
     header.commit_offset.into_iter().for_each(|offset| commit(at, offset));
     if !node.roster.lock().is_broadcast(at.group) {
         return;
     }
     let name = progress_name(at.group);
     let known = node.offset(at.topic, &name, at.queue_id);
-    let Some(from) = u64::try_from(header.queue_offset).ok().map(QueueOffset) else { return };
+    let Some(from) = from else { return };
     let slowest = {
         let roster = node.roster.lock();
         let members = roster.subscribed_members(at.group, at.topic);

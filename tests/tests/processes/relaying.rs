@@ -5,8 +5,9 @@ use std::time::Duration;
 use gantry_protocol::body::{ConsumerOffsetTable, LockRequest, LockResponse, MessageQueue};
 use gantry_protocol::code::{request, response};
 use gantry_protocol::{Client, ClientError, Command, fastjson};
-use gantry_tests::{Admin, BROKER, Driver, PATIENCE, Sdk, Server, Subscription, bodies, numbered, until};
+use gantry_tests::{Admin, BROKER, Driver, Maker, PATIENCE, Sdk, Server, Subscription, bodies, numbered, until};
 use rustix::process::Signal;
+use tokio::net::{TcpListener, TcpStream};
 
 use crate::replication_elected::Set;
 use crate::replication_lease::FakeApi;
@@ -144,3 +145,37 @@ async fn a_consumer_goes_on_after_a_crash_without_waiting_for_its_open_pulls(sdk
 }
 
 with_every_client!(a_consumer_goes_on_after_a_crash_without_waiting_for_its_open_pulls);
+
+/// Stands between a client and a broker, and turns a reset into an ordinary close, after which Java 4 goes on waiting.
+async fn pass_on_without_resets(listener: TcpListener, broker: String) {
+    while let Ok((mut client, _)) = listener.accept().await {
+        let Ok(mut server) = TcpStream::connect(&broker).await else { continue };
+        tokio::spawn(async move { tokio::io::copy_bidirectional(&mut client, &mut server).await });
+    }
+}
+
+#[tokio::test]
+async fn java_4_goes_on_after_a_crash_even_if_it_misses_the_reset() {
+    let nameserver = Server::nameserver("").await;
+    let mut broker = Server::new_broker(Maker::Gantry, &nameserver.address(), "brokerIP1=127.0.0.2").started().await;
+    let listener = TcpListener::bind(("127.0.0.2", broker.ports().main())).await.unwrap();
+    tokio::spawn(pass_on_without_resets(listener, broker.address()));
+    let admin = broker.admin();
+    admin.create_topic("orders", 1).await;
+    admin.call_ok(Admin::send_request("orders", 0, "before")).await;
+    let mut consumer = Driver::start(Sdk::Java4, &nameserver.address()).await;
+    consumer.subscribe(&Subscription::new("billing", "orders")).await;
+    consumer.receive(1).await;
+    until("its offset to be saved", async || {
+        std::fs::read_to_string(broker.store_dir().join("config/consumerOffset.json"))
+            .is_ok_and(|file| file.contains("0: 1"))
+    })
+    .await;
+
+    broker.kill().await;
+    broker.start().await;
+    admin.call_ok(Admin::send_request("orders", 0, "after")).await;
+    assert_eq!(bodies(&consumer.receive(1).await), ["after"]);
+    let log = consumer.log();
+    assert!(!log.contains("remove timeout request"), "{log}");
+}
