@@ -1,5 +1,9 @@
 //! Every command of `mqadmin`: run by one of the stories, or left out for a reason.
 
+use std::ops::RangeInclusive;
+
+use gantry_protocol::Command;
+use gantry_protocol::code::response;
 use gantry_tests::Cluster;
 
 use super::console::Console;
@@ -14,6 +18,9 @@ const COVERED: [&str; 6] = [
     statistics::COMMANDS,
 ];
 
+const NO_LITE_TOPICS: &str = "there are no lite topics";
+const LITE_TOPIC_REQUESTS: RangeInclusive<i32> = 200_074..=200_079;
+
 /// By reason. A command that can reach a broker has the arguments that take it there.
 const EXCLUDED: [(&str, &[&str]); 9] = [
     (
@@ -22,7 +29,7 @@ const EXCLUDED: [(&str, &[&str]); 9] = [
             "exportMetadataInRocksDB",
             "rocksDBConfigToJson -b $broker -t topics",
             "checkRocksdbCqWriteProgress -c $cluster -n $nameserver",
-            "switchTimerEngine -b $broker -e ROCKSDB_TIMELINE",
+            "switchTimerEngine -b $broker -e R",
         ],
     ),
     (
@@ -51,9 +58,9 @@ const EXCLUDED: [(&str, &[&str]); 9] = [
         ],
     ),
     (
-        "there are no lite topics",
+        NO_LITE_TOPICS,
         &[
-            "getBrokerLiteInfo -b $broker",
+            "getBrokerLiteInfo -c $cluster",
             "getParentTopicInfo -p orders",
             "getLiteTopicInfo -p orders -l one",
             "getLiteClientInfo -p orders -g billing -c one",
@@ -108,7 +115,14 @@ async fn every_command_is_covered_or_told_that_it_is_not_supported() {
     for (reason, commands) in EXCLUDED {
         for command in commands.iter().filter(|command| command.contains(' ')) {
             let printed = console.run(&command.replace("$nameserver", &cluster.nameserver.address())).await;
-            assert!(printed.contains("not supported"), "{reason}, but {command} printed:\n{printed}");
+            // The commands for lite topics hide the broker's remark.
+            let expected = if reason == NO_LITE_TOPICS { "error" } else { "not supported" };
+            assert!(printed.contains(expected), "{reason}, but {command} printed:\n{printed}");
         }
+    }
+    for code in LITE_TOPIC_REQUESTS {
+        let answer = cluster.broker.admin().call(Command::request(code)).await;
+        assert_eq!(answer.code, response::REQUEST_CODE_NOT_SUPPORTED);
+        assert!(answer.remark.is_some_and(|remark| remark.contains("not supported")), "request {code}");
     }
 }

@@ -101,7 +101,7 @@ async fn move_offsets(console: &mut Console, broker: &Admin, messages: &[Receive
 
 async fn forbid(console: &mut Console, cluster: &Cluster) {
     let (admin, address) = (cluster.broker.admin(), cluster.broker.address());
-    let pull = async |group| admin.call(Admin::pull_request("orders", 0, 0).with_field("consumerGroup", group)).await;
+    let pull = async |group| admin.call(Admin::pull_request("orders", 0, 2).with_field("consumerGroup", group)).await;
     for (change, readable) in [(None, true), (Some(false), false), (None, false), (Some(true), true)] {
         let state = console.call("updateAndGetGroupReadForbidden", json!([address, "gone", "orders", change])).await;
         assert_eq!(state, json!({"group": "gone", "topic": "orders", "readable": readable}));

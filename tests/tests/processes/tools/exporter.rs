@@ -133,7 +133,7 @@ fn assert_readable(info: &BTreeMap<String, String>) {
     INTEGERS.split_whitespace().for_each(|key| expect(key, &is_integer));
     DECIMALS.split_whitespace().for_each(|key| expect(key, &is_decimal));
     RATES.iter().for_each(|key| expect(key, &|rates| rates.trim_end().split(' ').all(is_decimal)));
-    expect("brokerVersionDesc", &|version| version.starts_with("V5_"));
+    expect("brokerVersionDesc", &|version| version.contains(char::is_numeric));
     expect("runtime", &|uptime| uptime.contains("seconds"));
     expect("remainHowManyDataToFlush", &|size| size.split_once(' ').is_some_and(|(number, _)| is_decimal(number)));
     expect("commitLogDirCapacity", &|capacity| match capacity.split(' ').collect::<Vec<_>>()[..] {

@@ -3,13 +3,13 @@
 use std::fs;
 use std::path::Path;
 
-use gantry_protocol::body::{ConsumerOffsetTable, SubscriptionGroupConfig, TopicConfig};
+use gantry_protocol::body::{SubscriptionGroupConfig, TopicConfig};
 use gantry_protocol::code::request;
 use gantry_protocol::{Command, Perm, fastjson};
 use gantry_tests::{Admin, Cluster, Maker, Message, Sdk, Server, Subscription, bodies, until};
 use serde_json::{Value, json};
 
-use super::members::wait_for_offsets;
+use super::members::{offset_table_with, wait_for_offsets};
 
 const FILES: [&str; 5] = ["topics", "subscriptionGroup", "consumerOffset", "consumerFilter", "delayOffset"];
 const SETTINGS: &str = "enablePropertyFilter=true enableCalcFilterBitMap=true";
@@ -36,7 +36,7 @@ fn read(broker: &Server, name: &str) -> Option<Value> {
 
 /// What the tests have made, as the broker serves it.
 async fn served(broker: &Admin) -> Value {
-    let offsets: ConsumerOffsetTable = broker.fetch(Command::request(request::GET_ALL_CONSUMER_OFFSET)).await;
+    let offsets = offset_table_with(broker, "orders@audit").await;
     let (topics, groups) = (broker.topics().await.topic_config_table, broker.groups().await);
     // Each maker fills in its own defaults for the settings that only Apache has.
     let group = |name| SubscriptionGroupConfig { other: [].into(), ..groups.subscription_group_table[name].clone() };
@@ -44,7 +44,7 @@ async fn served(broker: &Admin) -> Value {
         "topics": (["orders", "archive", "%RETRY%billing"].map(|name| &topics[name])),
         "groups": (["billing", "audit"].map(group)),
         "forbidden": groups.forbidden_table,
-        "offsets": (["orders@billing", "orders@audit"].map(|key| &offsets.offset_table[key])),
+        "offsets": (["orders@billing", "orders@audit"].map(|key| &offsets[key])),
     })
 }
 
@@ -85,7 +85,7 @@ async fn use_and_stop(cluster: &mut Cluster) -> Value {
     .await;
     drop(client);
 
-    // Only the stop can write this one.
+    // The stop comes before the next round of writing would.
     admin.commit_offset("audit", "orders", 0, 1).await;
     let last = served(&admin).await;
     cluster.broker.stop().await;

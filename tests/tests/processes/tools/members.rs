@@ -1,5 +1,8 @@
 //! Groups whose position a test decides. A real consumer would not stay behind.
 
+use std::collections::BTreeMap;
+
+use gantry_protocol::body::ConsumerOffsetTable;
 use gantry_protocol::code::{request, response};
 use gantry_protocol::{Client, Command};
 use gantry_tests::{Admin, PATIENCE, Server, eventually, now_ms, until};
@@ -54,6 +57,15 @@ pub async fn wait_for_offsets(broker: &Admin, group: &str, topic: &str, offsets:
         let is_there = async || broker.consumer_offset(group, topic, queue).await == Some(*offset);
         until(&format!("{group} to be at {offset} in queue {queue}"), is_there).await;
     }
+}
+
+/// All committed offsets, once they include `key`, which is `topic@group`. The table may trail a commit by a moment.
+pub async fn offset_table_with(broker: &Admin, key: &str) -> BTreeMap<String, BTreeMap<u32, i64>> {
+    eventually(&format!("the offsets of {key}"), async || {
+        let all: ConsumerOffsetTable = broker.fetch(Command::request(request::GET_ALL_CONSUMER_OFFSET)).await;
+        all.offset_table.contains_key(key).then_some(all.offset_table)
+    })
+    .await
 }
 
 /// A time that is after every message so far, and before every later one.

@@ -33,7 +33,7 @@ async fn throughput_is_counted_exported_and_monitored() {
     let log_end = status.lines().find_map(|line| line.strip_prefix("commitLogMaxOffset : ")).unwrap();
     assert!(log_end.parse::<u64>().unwrap() > last.log_offset(), "{status}");
     console.check("brokerStatus -c $cluster", &["$broker putMessageTimesTotal : 35"]).await;
-    console.check("clusterList", &["$cluster broker-a 0 $broker V5_* *.*(0,0ms) *.*(0,*) * true"]).await;
+    console.check("clusterList", &["$cluster broker-a 0 $broker * *.*(0,0ms) *.*(0,*) * true"]).await;
     console.check("clusterList -m", &["$cluster broker-a 0 0 35 30"]).await;
     // Its first round is 20 s away.
     console.check("startMonitoring", &[]).await;

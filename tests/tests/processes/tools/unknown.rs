@@ -1,13 +1,12 @@
 //! Asking about what does not exist.
 
 use gantry_protocol::Command;
-use gantry_protocol::body::ConsumerOffsetTable;
 use gantry_protocol::code::{request, response};
 use gantry_tests::{Admin, Cluster};
 use serde_json::{Value, json};
 
 use super::console::Console;
-use super::members::leave_group_at;
+use super::members::{leave_group_at, offset_table_with};
 
 /// The broker's requests, by code, and how Apache answers each if neither its topic nor its group exists.
 const READS: [(i32, i32); 19] = [
@@ -33,9 +32,9 @@ const READS: [(i32, i32); 19] = [
 ];
 
 async fn tables(broker: &Admin) -> Value {
-    let offsets: ConsumerOffsetTable = broker.fetch(Command::request(request::GET_ALL_CONSUMER_OFFSET)).await;
+    let offsets = offset_table_with(broker, "orders@billing").await;
     let (topics, groups) = (broker.topics().await, broker.groups().await);
-    json!([topics.topic_config_table, groups.subscription_group_table, groups.forbidden_table, offsets.offset_table])
+    json!([topics.topic_config_table, groups.subscription_group_table, groups.forbidden_table, offsets])
 }
 
 #[tokio::test]
@@ -47,6 +46,7 @@ async fn reading_about_unknown_topics_and_groups_creates_nothing() {
     leave_group_at(&cluster.nameserver, &cluster.broker, "billing", "orders", &[1]).await;
     let before = tables(&admin).await;
 
+    let mut surprises = Vec::new();
     // A tool would stop at the nameserver, which has no route to an unknown topic.
     for (code, expected) in READS {
         let mut read = Command::request(code).with_field("topic", "typo").with_field("statsName", "TOPIC_PUT_NUMS");
@@ -59,7 +59,9 @@ async fn reading_about_unknown_topics_and_groups_creates_nothing() {
         let answer = admin.call(read.with_field("maxNum", 1).with_field("count", 1)).await;
         // Apache makes an empty queue in memory to answer 321, where Gantry may refuse.
         let is_refused = code == 321 && [response::SYSTEM_ERROR, response::TOPIC_NOT_EXIST].contains(&answer.code);
-        assert!(answer.code == expected || is_refused, "request {code} got {}: {:?}", answer.code, answer.remark);
+        if answer.code != expected && !is_refused {
+            surprises.push(format!("request {code} got {}, not {expected}: {:?}", answer.code, answer.remark));
+        }
     }
     console.check("consumerProgress -g nobody -t orders", &["orders broker-a 0 1 0 1 *"]).await;
     console.check("queryCq -t orders -q 0 -i 0 -g nobody", &["max: 1, min: 0"]).await;
@@ -74,4 +76,5 @@ async fn reading_about_unknown_topics_and_groups_creates_nothing() {
         admin.call(Command::request(request::GET_SUBSCRIPTIONGROUP_CONFIG).with_field("group", "nobody")).await;
     }
     assert_eq!(tables(&admin).await, before);
+    assert!(surprises.is_empty(), "{surprises:#?}");
 }
