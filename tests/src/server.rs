@@ -195,7 +195,7 @@ impl Server {
 
     /// SIGSTOP: connections stay open and nothing answers.
     pub fn freeze(&mut self) {
-        self.process().signal(Signal::STOP);
+        self.process().freeze();
     }
 
     pub fn thaw(&mut self) {
