@@ -9,7 +9,7 @@ pub fn init() {
     let wanted = std::env::var("GANTRY_LOG").unwrap_or_default();
     let filter = parse_filter(&wanted);
     let understood = filter.is_some();
-    let filter = filter.unwrap_or_else(|| Targets::new().with_default(LevelFilter::INFO));
+    let filter = filter.unwrap_or_else(usual);
     // Reporting a failed write to a closed stderr would panic.
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
     if tracing_subscriber::registry().with(lines).with(filter).try_init().is_ok() && !understood {
@@ -17,9 +17,14 @@ pub fn init() {
     }
 }
 
+/// The Kubernetes client logs every failed call. Its callers report those themselves, once for each series.
+fn usual() -> Targets {
+    Targets::new().with_default(LevelFilter::INFO).with_target("kube_client::client::builder", LevelFilter::OFF)
+}
+
 /// Stricter than `Targets::from_str`, which takes a misspelt level for a module name and then logs nothing.
 fn parse_filter(text: &str) -> Option<Targets> {
-    let mut filter = Targets::new().with_default(LevelFilter::INFO);
+    let mut filter = usual();
     for directive in text.split(',').map(str::trim).filter(|directive| !directive.is_empty()) {
         filter = match directive.split_once('=') {
             Some((module, level)) => filter.with_target(module, level.parse::<LevelFilter>().ok()?),

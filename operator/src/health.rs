@@ -1,6 +1,7 @@
 //! Reads a pod's status: whether it serves, and if not, why.
 
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodCondition};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
 use crate::names::COMPONENT_LABEL;
@@ -63,6 +64,10 @@ pub fn health(pod: &Pod) -> Health {
     }
     let last_exit = container.last_state.as_ref().and_then(|last| last.terminated.as_ref());
     state.terminated.as_ref().or(last_exit).map_or(Health::STARTING, |exit| Health::Failing(ended(exit)))
+}
+
+pub fn running_since(pod: &Pod) -> Option<&Time> {
+    server(pod)?.state.as_ref()?.running.as_ref()?.started_at.as_ref()
 }
 
 /// A server's last line of output is the error that ended it, unless it was killed.

@@ -1,19 +1,20 @@
 //! Whether a set has a master, and if not, what a person can do about it.
 
 use gantry_replication::{Leadership, LogRank, Record, RecordError, ReplicaId, Risk};
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::Finding;
 use super::readiness::{NO_MASTER, NO_SAFE_CANDIDATE};
 use crate::cluster::{Cluster, RequestKind};
-use crate::health::{Health, health};
+use crate::health::{Health, health, running_since};
 use crate::names::Set;
 use crate::observed::{Observed, record_in};
 
 const FIRST_PODS_WITHIN_SECONDS: i64 = 15;
 
 /// The replica that leads. A record goes on naming a master that died alone, so the pods are asked too.
-pub fn master(observed: &Observed, set: &Set) -> Result<ReplicaId, Finding> {
+pub fn master(cluster: &Cluster, observed: &Observed, set: &Set) -> Result<ReplicaId, Finding> {
     let finding = |reason, why: String| Finding::new(reason, format!("{} has no master: {why}", set.name));
     let record = match observed.lease(set).map(record_in) {
         None | Some(Err(RecordError::Foreign)) => return Err(finding(NO_MASTER, "its Lease is being made".to_owned())),
@@ -22,7 +23,8 @@ pub fn master(observed: &Observed, set: &Set) -> Result<ReplicaId, Finding> {
     };
     let awaited = record.awaited_replicas();
     let runs = |replica: &ReplicaId| {
-        observed.broker_pod(set, &set.replica_name(*replica)).is_some_and(|pod| health(pod).is_running())
+        let pod = observed.broker_pod(set, &set.replica_name(*replica));
+        pod.is_some_and(|pod| health(pod).is_running() && !is_back_unheard(cluster, set, &record, pod))
     };
     let is_new = record.is_blank() && record.runs.iter().all(|run| run.log == LogRank::default());
     if !is_new && !awaited.iter().any(runs) {
@@ -40,6 +42,15 @@ pub fn master(observed: &Observed, set: &Set) -> Result<ReplicaId, Finding> {
     }
 }
 
+/// A master that has restarted and cannot reach the Lease runs, but not as the member that the record names.
+fn is_back_unheard(cluster: &Cluster, set: &Set, record: &Record, pod: &Pod) -> bool {
+    let election = cluster.status.set(&set.name).and_then(|status| status.last_election.as_ref());
+    let election = election.filter(|it| it.epoch == record.epoch.0 && pod.metadata.name.as_ref() == Some(&it.master));
+    matches!(record.leadership(), Leadership::Held(_))
+        && health(pod) == Health::Unready
+        && election.zip(running_since(pod)).is_some_and(|(election, since)| *since > election.time)
+}
+
 /// A new set's first election is often over before the kubelet reports that the winner runs.
 fn is_first_start(observed: &Observed, set: &Set, replica: ReplicaId) -> bool {
     let created = |metadata: &ObjectMeta| Some(metadata.creation_timestamp.as_ref()?.0.as_second());
@@ -51,7 +62,7 @@ fn is_first_start(observed: &Observed, set: &Set, replica: ReplicaId) -> bool {
 
 /// Why a set is at risk or refuses sends, if it is.
 pub fn degradation(cluster: &Cluster, observed: &Observed, set: &Set) -> Option<Finding> {
-    let Ok(master) = master(observed, set) else {
+    let Ok(master) = master(cluster, observed, set) else {
         return Some(Finding::new(NO_MASTER, format!("{} has no master", set.name)));
     };
     let (in_sync, needed) = (observed.record(set)?.in_sync_replicas().len(), cluster.spec.brokers.min_in_sync);

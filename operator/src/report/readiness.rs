@@ -23,7 +23,7 @@ pub const NEED_A_PERSON: [&str; 2] = [NO_SAFE_CANDIDATE, POD_FAILING];
 pub fn problems(cluster: &Cluster, observed: &Observed) -> Vec<Finding> {
     let mut problems = name_server_problems(cluster, observed);
     for set in cluster.sets() {
-        problems.extend(leadership::master(observed, &set).err());
+        problems.extend(leadership::master(cluster, observed, &set).err());
         problems.extend(set.replicas().filter_map(|(replica, name)| replica_problem(observed, &set, replica, &name)));
     }
     problems.sort_by_key(|problem| ORDER.iter().position(|reason| *reason == problem.reason));

@@ -24,7 +24,7 @@ pub fn status(cluster: &Cluster, observed: &Observed, set: &Set, now: Timestamp)
     let last_forced = was.and_then(|was| was.forced_promotion.clone());
     SetStatus {
         name: set.name.clone(),
-        master: leadership::master(observed, set).ok().map(|master| set.replica_name(master)),
+        master: leadership::master(cluster, observed, set).ok().map(|master| set.replica_name(master)),
         epoch: record.as_ref().map_or(0, |record| record.epoch.0),
         in_sync: record.iter().flat_map(Record::in_sync_replicas).map(|replica| set.replica_name(replica)).collect(),
         replicas: replicas.collect(),

@@ -198,3 +198,15 @@ fn the_loss_of_a_forced_promotion_is_reported_once_and_outlives_the_lease() {
     let loss = world.cluster.status.sets.remove(0).forced_promotion.unwrap();
     assert_eq!((loss.kept_up_to, loss.passed_over), (4096, vec![MASTER.to_owned()]));
 }
+
+#[test]
+fn a_lone_master_that_has_restarted_and_cannot_reach_its_lease_is_no_master() {
+    let unready_since = |time: &str| {
+        let mut world = stranded();
+        let state = json!({"running": {"startedAt": time}});
+        world.object("Pod", MASTER)["status"] = json!({"containerStatuses": [{"name": "broker", "state": state}]});
+        condition(&world.status(100), "Ready")
+    };
+    assert!(unready_since("1970-01-01T00:00:00Z").starts_with("False BrokerNotReady"));
+    assert!(unready_since("1970-01-01T00:01:00Z").starts_with("False NoSafeCandidate"));
+}
