@@ -23,7 +23,8 @@ pub struct Journal {
     kv: watch::Sender<Arc<KvConfig>>,
     flush_wanted: Notify,
     timer_arrival: Notify,
-    file_config: BrokerConfig,
+    /// Held while the config in effect is worked out, so that the latest wins.
+    file_config: Mutex<BrokerConfig>,
     live: watch::Sender<Arc<Live>>,
 }
 
@@ -38,7 +39,7 @@ impl Journal {
             kv,
             flush_wanted: Notify::new(),
             timer_arrival: Notify::new(),
-            file_config,
+            file_config: Mutex::new(file_config),
             live,
         }
     }
@@ -103,6 +104,16 @@ impl Journal {
         self.live.borrow().clone()
     }
 
+    pub fn file_config(&self) -> BrokerConfig {
+        self.file_config.lock().clone()
+    }
+
+    pub fn file_edited(&self, config: BrokerConfig) {
+        *self.file_config.lock() = config;
+        self.announce_live();
+        self.announce_topics();
+    }
+
     /// Whether the config in effect is `wanted` within that time.
     pub async fn becomes(&self, wanted: &BrokerConfig, patience: Duration) -> bool {
         tokio::time::timeout(patience, self.live.subscribe().wait_for(|live| live.config == *wanted)).await.is_ok()
@@ -130,7 +141,8 @@ impl Journal {
     }
 
     fn announce_live(&self) {
-        let live = Live::new(&self.file_config, &self.store.machine(), Some(&self.live()));
+        let file_config = self.file_config.lock();
+        let live = Live::new(&file_config, &self.store.machine(), Some(&self.live()));
         self.live.send_replace(live);
     }
 

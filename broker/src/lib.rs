@@ -5,6 +5,7 @@
 //! the `journal` then applies it to the store and to the `catalog`.
 //!
 //! A message that is `held` back waits for its `timers` or `transactions`, which the master's `office` runs.
+//! `scaling` is a set's way into and out of a cluster.
 
 mod catalog;
 mod clients;
@@ -20,8 +21,10 @@ mod node;
 mod office;
 mod refusal;
 mod registration;
+mod reload;
 mod replica;
 mod retention;
+mod scaling;
 mod server;
 mod stats;
 mod stop;
@@ -33,4 +36,5 @@ mod upkeep;
 mod waking;
 
 pub use config::BrokerConfig;
+pub use reload::ConfigFile;
 pub use server::{Broker, BrokerError};

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use gantry_protocol::body::{self, MASTER_ID};
+use gantry_protocol::scaling::Stage;
 use gantry_protocol::{KvConfig, Perm};
 use tokio::sync::watch;
 
@@ -91,10 +92,14 @@ impl Node {
             _ => return None,
         };
         let live = self.live();
-        let mut topics = self.store().machine().topic_table(&live.built_in_topics).topic_config_table;
-        for topic in topics.values_mut() {
-            topic.perm = topic.perm & (live.permission() | Perm::INHERIT);
-        }
+        let catalog = self.store().machine();
+        let (mut topics, stage) = (catalog.topic_table(&live.built_in_topics).topic_config_table, catalog.phase.stage);
+        drop(catalog);
+        let allowed = if stage == Stage::Open { live.permission() } else { live.permission().without(Perm::WRITE) };
+        topics.retain(|_, topic| {
+            topic.perm = topic.perm & (allowed | Perm::INHERIT);
+            stage != Stage::Hidden
+        });
         let (client_address, replication_address) = (self.config.client_address(), self.config.replication_address());
         Some(Listing { version, broker_id, client_address, replication_address, term, topics })
     }

@@ -12,25 +12,16 @@ use gantry_store::Mark;
 use crate::catalog::{ByName, Catalog, Setting};
 use crate::config::BrokerConfig;
 use crate::consumers::bitmap::Marker;
+use crate::node::now_ms;
 use crate::{timers, topics};
 
-/// The keys that can change while a broker runs. Whatever reads one of them must take it from [`Live`].
-pub const LIVE_KEYS: &str = "
-    accessMessageInMemoryMaxRatio autoCreateSubscriptionGroup autoCreateTopicEnable brokerPermission
-    cleanFileForciblyEnable consumerFallbehindThreshold defaultQueryMaxNum defaultTopicQueueNums
-    disableConsumeIfConsumerReadSlowly diskMaxUsedSpaceRatio enableCalcFilterBitMap enablePropertyFilter
-    fileReservedTime longPollingEnable maxLogSize maxMessageSize maxTransferBytesOnMessageInMemory
-    maxTransferCountOnMessageInMemory messageDelayLevel recallMessageEnable rejectTransactionMessage
-    shortPollingTimeMills slaveReadEnable storeReplyMessageEnable timerMaxDelaySec traceOn traceTopicEnable
-    transactionCheckInterval transactionCheckMax transactionTimeOut
-";
-
+/// Whatever reads one of the [live keys](gantry_protocol::scaling::LIVE_KEYS) must take it from here.
 pub struct Live {
     pub config: BrokerConfig,
     pub built_in_topics: ByName<TopicConfig>,
     /// The encoded properties that every sent message gets.
     pub added_properties: Vec<u8>,
-    /// When a tool last set `brokerPermission`.
+    /// When `brokerPermission` last changed.
     pub permission_set_ms: Option<i64>,
     marker: Marker,
 }
@@ -48,6 +39,10 @@ impl Live {
             }
             permission_set_ms = permission_set_ms.or((key == "brokerPermission").then_some(setting.set_ms));
         }
+        let permission_set_ms = permission_set_ms.or_else(|| {
+            let before = before?;
+            if before.config.permission == config.permission { before.permission_set_ms } else { Some(now_ms()) }
+        });
         let added = [
             (property::CLUSTER, Some(&config.cluster_name[..])),
             (property::REGION, Some(&config.region[..])),
@@ -84,6 +79,8 @@ pub fn settings(file: &BrokerConfig, wanted: &BrokerConfig, keys: &[&str], now_m
 
 #[cfg(test)]
 mod tests {
+    use gantry_protocol::scaling::LIVE_KEYS;
+
     use super::*;
 
     #[test]

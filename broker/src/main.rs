@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use gantry_broker::{Broker, BrokerConfig};
+use gantry_broker::{Broker, BrokerConfig, ConfigFile};
 use gantry_daemon::config::Keys;
 
 #[global_allocator]
@@ -45,6 +45,7 @@ fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     if arguments.print_config {
         return Ok(std::io::stdout().write_all(config.to_properties().as_bytes())?);
     }
+    let file = arguments.config.clone().map(|path| ConfigFile { path, nameservers: arguments.namesrv.clone() });
     let workers = match config.worker_threads {
         0 => std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8)),
         configured => configured,
@@ -58,7 +59,7 @@ fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
         let stop = gantry_daemon::stop_on_signal()?;
         // Recovery is safe to interrupt.
         match stop.run_until_cancelled(Broker::start(config)).await {
-            Some(broker) => Ok(broker?.run(stop).await?),
+            Some(broker) => Ok(broker?.following(file).run(stop).await?),
             None => Ok(()),
         }
     });

@@ -93,6 +93,7 @@ impl Node {
             self.keep_writing(&term),
             self.keep_time(&term),
             self.check_transactions(&term),
+            self.see_to_leaving(&term),
             self.wake_consumers(logged.keys()),
             self.wake_stalled(&term)
         )

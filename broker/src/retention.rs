@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use gantry_protocol::{LogOffset, QueueOffset};
-use gantry_store::{RetentionPolicy, StoreError};
+use gantry_store::{RetentionPolicy, Store, StoreError};
 
 use crate::catalog::Catalog;
 use crate::config::BrokerConfig;
@@ -17,19 +17,27 @@ use crate::{held, topics};
 /// The most that one round copies. The segments that this frees are deleted before more is.
 const CARRY_BYTES: u64 = 256 << 20;
 
+/// Topics and queue ids, each with its first message that is stored and still wanted.
+type Wanted = Vec<(String, u32, QueueOffset)>;
+
 impl Node {
     pub async fn expire(&self) -> Result<(), StoreError> {
         if let Ok(term) = self.term()
-            && let Some(end) = self.append_expiry(&term).await?
+            && let Some((end, wanted)) = self.append_expiry(&term).await?
         {
             self.replica.appended(end);
             // If it commits later than this, the next round deletes its files.
             let _ = term.committed(end).await;
+            let lost = |(topic, id, from): &(String, u32, QueueOffset)| {
+                self.store().queue_range(topic, *id).start.max(*from).since(*from)
+            };
+            let lost: u64 = wanted.iter().map(lost).sum();
+            self.stats.meters.lock().unconsumed_deleted += lost;
         }
         self.on_disk(|store| store.delete_expired_files()).await
     }
 
-    async fn append_expiry(&self, term: &Arc<Term>) -> Result<Option<LogOffset>, StoreError> {
+    async fn append_expiry(&self, term: &Arc<Term>) -> Result<Option<(LogOffset, Wanted)>, StoreError> {
         let live = self.live();
         let policy = policy(&live.config);
         let wanted =
@@ -41,9 +49,13 @@ impl Node {
         if let Err(refusal) = self.carry_forward(term, start, policy.max_disk_percent).await {
             tracing::warn!(?refusal, "held messages cannot be carried forward yet, and keep their segments");
         }
-        let term = term.clone();
-        self.on_disk(move |store| store.expire(term.epoch, oldest_held(&term)?.map_or(start, |held| held.min(start))))
-            .await
+        let (term, live) = (term.clone(), self.live());
+        self.on_disk(move |store| {
+            let wanted = all_wanted(store, &live.config);
+            let end = store.expire(term.epoch, oldest_held(&term)?.map_or(start, |held| held.min(start)))?;
+            Ok(end.map(|end| (end, wanted)))
+        })
+        .await
     }
 
     async fn carry_forward(&self, term: &Arc<Term>, start: LogOffset, max_disk_percent: u8) -> Result<(), Refusal> {
@@ -75,13 +87,21 @@ fn policy(config: &BrokerConfig) -> RetentionPolicy {
 
 /// The first message of a queue that a size limit must leave alone.
 fn first_wanted(catalog: &Catalog, config: &BrokerConfig, topic: &str, queue_id: u32) -> QueueOffset {
-    // Nobody has to read these, and one of them would otherwise keep the whole log after it.
-    let is_byproduct = topic == config.trace_topic || topic == topics::reply_topic(config);
     match catalog.first_unconsumed(topic, queue_id) {
         Some(first) => first,
-        None if held::is_held(topic) || is_byproduct => QueueOffset(u64::MAX),
+        // One of these would otherwise keep the whole log after it.
+        None if held::is_held(topic) || topics::is_byproduct(config, topic) => QueueOffset(u64::MAX),
         None => QueueOffset(0),
     }
+}
+
+fn all_wanted(store: &Store<Catalog>, config: &BrokerConfig) -> Wanted {
+    let first = |(topic, id): (String, u32)| {
+        let start = store.queue_range(&topic, id).start;
+        let from = first_wanted(&store.machine(), config, &topic, id).max(start);
+        (topic, id, from)
+    };
+    store.queue_ends().into_keys().map(first).collect()
 }
 
 fn oldest_held(term: &Term) -> Result<Option<LogOffset>, StoreError> {

@@ -23,6 +23,7 @@ use crate::journal::Journal;
 use crate::listing::Lister;
 use crate::node::{Node, now_ms};
 use crate::registration::{self, RegistrationConfig};
+use crate::reload::ConfigFile;
 use crate::replica::{self, Replica, ReplicaError};
 use crate::{connection, stop, upkeep};
 
@@ -55,6 +56,7 @@ pub struct Broker {
     replication: BoxFuture<'static, Result<(), ReplicaError>>,
     master_address: watch::Sender<Option<String>>,
     probes: Option<AbortOnDropHandle<()>>,
+    config_file: Option<ConfigFile>,
 }
 
 impl Broker {
@@ -95,12 +97,19 @@ impl Broker {
             replication: replication.boxed(),
             master_address,
             probes,
+            config_file: None,
         })
+    }
+
+    /// Makes the broker take edits of this file while it runs.
+    #[must_use]
+    pub fn following(self, config_file: Option<ConfigFile>) -> Self {
+        Self { config_file, ..self }
     }
 
     /// Serves until `stop`, then answers what it has accepted and saves the store.
     pub async fn run(self, stop: CancellationToken) -> Result<(), BrokerError> {
-        let Self { node, doors, import, replication, master_address, probes: _probes } = self;
+        let Self { node, doors, import, replication, master_address, probes: _probes, config_file } = self;
         let config = &node.config;
         tracing::info!(name = config.broker_name, address = config.client_address(), store = ?config.store_dir, "broker started");
         if !config.has_nameservers() {
@@ -110,6 +119,10 @@ impl Broker {
         essential.spawn(replication.map(|result| result.map_err(BrokerError::from)));
         essential.spawn(upkeep::run(node.clone()).map(|error| Err(error.into())));
         essential.spawn(keep_house(node.clone(), import, master_address));
+        if let Some(file) = config_file {
+            let node = node.clone();
+            essential.spawn(async move { match node.follow_config(file).await {} });
+        }
 
         let closing = CancellationToken::new();
         let connections =
@@ -171,14 +184,14 @@ async fn register(node: Arc<Node>, stop: CancellationToken) {
 }
 
 async fn open_store(config: &BrokerConfig) -> Result<(Store<Catalog>, Import), BrokerError> {
-    let dir = config.store_dir.clone();
+    let (dir, hidden) = (config.store_dir.clone(), config.start_hidden);
     let reserved_bytes = Some(config.disk_reserved_bytes).filter(|&bytes| bytes > 0);
     let options = StoreOptions { segment_bytes: config.segment_size, reserved_bytes };
     let store = replica::open_store(config, options).await?;
     tokio::task::spawn_blocking(move || {
         let initialised = store.machine().initialised;
         let import = if initialised { Import::default() } else { files::import(&dir.join("config"))? };
-        Ok((store, import))
+        Ok((store, Import { hidden, ..import }))
     })
     .await?
 }

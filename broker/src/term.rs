@@ -36,6 +36,10 @@ pub struct Term {
     pub broadcasts: Mutex<Broadcasts>,
     pub timers: Timers,
     pub transactions: Transactions,
+    /// Why the heir has not taken the last batch.
+    pub handover_problem: Mutex<Option<String>>,
+    /// Batches from draining sets are taken one at a time, so that one that is repeated finds the first in the log.
+    pub adoptions: tokio::sync::Mutex<()>,
     /// Only in a term that began with a forced promotion.
     pub rewind: Option<Mutex<Rewind>>,
     journal: Arc<Journal>,
@@ -66,6 +70,8 @@ impl Term {
             broadcasts: Mutex::default(),
             timers,
             transactions,
+            handover_problem: Mutex::default(),
+            adoptions: Default::default(),
             rewind,
             journal,
             replica,

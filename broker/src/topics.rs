@@ -3,6 +3,7 @@
 use gantry_protocol::Perm;
 use gantry_protocol::body::TopicConfig;
 use gantry_protocol::name::{self, DEFAULT_TOPIC, DLQ_PREFIX, RETRY_PREFIX};
+use gantry_protocol::scaling::{PINNED, PLACEMENT, SPREAD};
 
 use crate::catalog::ByName;
 use crate::config::BrokerConfig;
@@ -65,7 +66,20 @@ pub fn validate(config: &TopicConfig) -> Result<(), String> {
     if !config.perm.is_valid() {
         return Err(format!("topic {name} has perm {}; use 2 (write), 4 (read) or 6 (both)", config.perm));
     }
+    if let Some(other) = config.attributes.get(PLACEMENT).filter(|value| ![PINNED, SPREAD].contains(&value.as_str())) {
+        return Err(format!("topic {name} has {PLACEMENT}={other:.40?}; use {PINNED} or {SPREAD}"));
+    }
     Ok(())
+}
+
+/// Nobody has to read these.
+pub fn is_byproduct(config: &BrokerConfig, topic: &str) -> bool {
+    topic == config.trace_topic || topic == reply_topic(config)
+}
+
+/// Whether a topic holds what was given up on, for a person to look at.
+pub fn holds_dead_letters(topic: &str) -> bool {
+    topic.starts_with(DLQ_PREFIX) || topic == transactions::ABANDONED_TOPIC
 }
 
 /// The topic that a send may create as a copy of `model`.

@@ -69,7 +69,7 @@ fn drop_the_gone(state: &State, expected: &[String], now: Instant) -> BTreeSet<S
     let before = routes.cluster_info();
     routes.expire(now);
     if !expected.is_empty() {
-        routes.retire_all_but(expected);
+        routes.retire_all_but(expected, now);
     }
     for (name, listed) in before.broker_addr_table {
         let remaining = routes.broker_data(&name).unwrap_or_default().broker_addrs;

@@ -116,6 +116,14 @@ pub mod request {
     pub const SYNC_KV_CONFIG: i32 = 27_001;
     /// Gantry's own, one-way: a nameserver that has dialled a broker asks it to register over this connection.
     pub const INVITE_REGISTRATION: i32 = 27_002;
+
+    // Gantry's own, from the operator to a master. Their bodies are in [`scaling`](crate::scaling).
+    pub const SURVEY_SET: i32 = 27_010;
+    pub const SET_STAGE: i32 = 27_011;
+    pub const GET_INVENTORY: i32 = 27_012;
+    pub const AMEND_INVENTORY: i32 = 27_013;
+    /// Gantry's own: a draining set gives records of timers or dead letters to its heir.
+    pub const ADOPT_MESSAGES: i32 = 27_014;
 }
 
 pub mod response {

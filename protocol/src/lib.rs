@@ -12,6 +12,7 @@ mod perm;
 mod position;
 pub mod property;
 pub mod record;
+pub mod scaling;
 
 pub use client::{Client, ClientError};
 pub use frame::{

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use gantry_protocol::body::{SubscriptionData, TopicConfig};
-use gantry_protocol::{KvConfig, Perm, QueueOffset};
+use gantry_protocol::scaling::Stage;
+use gantry_protocol::{KvConfig, QueueOffset};
 use gantry_store::{Machine, QueueEdit};
 use serde::{Deserialize, Serialize};
 
 use super::{
     ByName, Catalog, Group, Member, Offsets, Setting, Topic, merge_offsets, remove_group_offsets, remove_queue, slot,
 };
+use crate::scaling::{Adopted, Phase};
 use crate::stats::Tally;
 use crate::{timers, transactions};
 
@@ -68,6 +70,14 @@ pub enum Change {
         more: Tally,
         now_ms: i64,
     },
+    Phase(Phase),
+    HandedOver {
+        topic: String,
+        queue_id: u32,
+        next: QueueOffset,
+    },
+    /// Goes to the log in one entry with the messages that were taken.
+    Adopted(Adopted),
 }
 
 /// What an empty store starts with.
@@ -79,6 +89,9 @@ pub struct Import {
     pub forbidden: ByName<BTreeSet<String>>,
     /// SQL expressions, by topic and group.
     pub filters: ByName<ByName<String>>,
+    /// The set starts outside the routes.
+    #[serde(default)]
+    pub hidden: bool,
 }
 
 /// What has changed.
@@ -102,8 +115,9 @@ impl Machine for Catalog {
             self.version += 1;
         }
         match change {
-            Change::Initialise(Import { topics, groups, offsets, forbidden, filters }) => {
+            Change::Initialise(Import { topics, groups, offsets, forbidden, filters, hidden }) => {
                 self.initialised = true;
+                self.phase.stage = if hidden { Stage::Hidden } else { Stage::Open };
                 self.create(topics, groups);
                 merge_offsets(&mut self.offsets, offsets);
                 self.forbidden = forbidden;
@@ -119,15 +133,17 @@ impl Machine for Catalog {
                 self.create(topics, groups);
             }
             Change::PutTopic { config, now_ms } => {
-                let before = self.topics.get(&config.topic_name).map_or(Some(0), |topic| topic.read_only_since_ms);
-                let read_only_since_ms = (!config.perm.contains(Perm::WRITE)).then(|| before.unwrap_or(now_ms));
-                self.topics.insert(config.topic_name.clone(), Topic { config, read_only_since_ms });
+                match self.topics.get_mut(&config.topic_name) {
+                    Some(topic) => topic.change(config, now_ms),
+                    None => drop(self.topics.insert(config.topic_name.clone(), Topic::new(config))),
+                }
                 effects.push(Effect::Topics);
             }
             Change::DeleteTopic { name } => {
                 self.topics.remove(&name);
                 self.offsets.remove(&name);
                 self.resets.remove(&name);
+                self.handed_over.remove(&name);
                 effects.extend(self.filters.remove(&name).map(|_| Effect::Live));
                 effects.push(Effect::Topics);
             }
@@ -182,6 +198,15 @@ impl Machine for Catalog {
                 effects.extend([Effect::Live, Effect::Topics]);
             }
             Change::Totals { more, now_ms } => self.totals = self.totals.plus(more, now_ms),
+            Change::Phase(phase) => {
+                self.phase = phase;
+                effects.push(Effect::Topics);
+            }
+            Change::HandedOver { topic, queue_id, next } if self.topics.contains_key(&topic) => {
+                self.handed_over.entry(topic).or_default().insert(queue_id, next);
+            }
+            Change::HandedOver { .. } => {}
+            Change::Adopted(adopted) => self.adopted.merge(adopted),
         }
     }
 
@@ -211,8 +236,7 @@ impl Import {
 impl Catalog {
     fn create(&mut self, topics: Vec<TopicConfig>, groups: Vec<Group>) {
         for config in topics {
-            let read_only_since_ms = (!config.perm.contains(Perm::WRITE)).then_some(0);
-            self.topics.entry(config.topic_name.clone()).or_insert(Topic { config, read_only_since_ms });
+            self.topics.entry(config.topic_name.clone()).or_insert(Topic::new(config));
         }
         for group in groups {
             self.groups.entry(group.config.group_name.clone()).or_insert(group);
@@ -245,6 +269,7 @@ impl Catalog {
     fn set_locks(&mut self, group: String, holder: Option<String>, queues: Vec<(String, u32)>) {
         let topics = slot(&mut self.locks, &group);
         for (topic, queue_id) in queues {
+            self.topics.get_mut(&topic).into_iter().for_each(|topic| topic.was_locked = true);
             let locked = topics.entry(topic).or_default();
             match &holder {
                 Some(client) => locked.insert(queue_id, client.clone()),
@@ -260,8 +285,8 @@ impl Catalog {
 
 #[cfg(test)]
 mod tests {
-    use gantry_protocol::LogOffset;
     use gantry_protocol::body::SubscriptionGroupConfig;
+    use gantry_protocol::{LogOffset, Perm};
 
     use super::*;
     use crate::catalog::Subscription;

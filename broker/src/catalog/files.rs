@@ -184,6 +184,7 @@ mod tests {
             offsets: [("orders".into(), [("billing".into(), [(3, QueueOffset(70))].into())].into())].into(),
             forbidden: [("billing".into(), ["secrets".into()].into())].into(),
             filters: [("orders".into(), [("billing".into(), "note = '\"\n'".into())].into())].into(),
+            hidden: false,
         };
         let (mut catalog, dir) = (Catalog::default(), tempfile::tempdir().unwrap());
         catalog.apply(Change::Initialise(import.clone()), &mut Vec::new());

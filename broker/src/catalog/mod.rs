@@ -10,13 +10,14 @@ use std::sync::Arc;
 use gantry_protocol::body::{
     ConsumeFromWhere, ConsumeType, MessageModel, SubscriptionData, SubscriptionGroupConfig, TopicConfig, java_hash,
 };
-use gantry_protocol::{KvConfig, LogOffset, QueueOffset};
+use gantry_protocol::{KvConfig, LogOffset, Perm, QueueOffset};
 use serde::{Deserialize, Serialize};
 
 pub use self::change::{Change, Effect, Import};
 use self::filters::SqlFilter;
 use crate::consumers::broadcast::real_group;
 use crate::held::{self, Detour};
+use crate::scaling::{Adopted, Phase};
 use crate::stats::Totals;
 use crate::timers::TimerProgress;
 use crate::transactions::Book;
@@ -55,6 +56,10 @@ pub struct Catalog {
     /// By config key.
     pub settings: ByName<Setting>,
     pub totals: Totals,
+    pub phase: Phase,
+    /// By topic and queue id, how far the dead letters have gone to an heir.
+    pub handed_over: ByName<BTreeMap<u32, QueueOffset>>,
+    pub adopted: Adopted,
 }
 
 /// A value that a tool has given to a config key.
@@ -71,6 +76,28 @@ pub struct Topic {
     pub config: TopicConfig,
     /// When it lost its write permission, in milliseconds since 1970.
     pub read_only_since_ms: Option<i64>,
+    /// When it last lost writable queues.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub narrowed_ms: Option<i64>,
+    /// Some group has consumed it with queue locks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_locked: bool,
+}
+
+impl Topic {
+    fn new(config: TopicConfig) -> Self {
+        let read_only_since_ms = (!config.perm.contains(Perm::WRITE)).then_some(0);
+        Self { config, read_only_since_ms, narrowed_ms: None, was_locked: false }
+    }
+
+    fn change(&mut self, config: TopicConfig, now_ms: i64) {
+        self.read_only_since_ms =
+            (!config.perm.contains(Perm::WRITE)).then(|| self.read_only_since_ms.unwrap_or(now_ms));
+        if config.write_queue_nums < self.config.write_queue_nums {
+            self.narrowed_ms = Some(now_ms);
+        }
+        self.config = config;
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -141,8 +168,10 @@ impl Catalog {
     /// Takes a held message with these properties to its queue. `None` if its topic has been deleted.
     pub fn way_out(&self, properties: &[u8]) -> Option<Detour> {
         let (topic, queue_id) = held::destination(properties)?;
-        // The topic may have lost queues meanwhile.
-        let queue_id = queue_id % self.topics.get(topic)?.config.queues().max(1);
+        // The topic may have lost queues meanwhile, or be draining some.
+        let config = &self.topics.get(topic)?.config;
+        let queue_id =
+            queue_id % if config.write_queue_nums > 0 { config.write_queue_nums } else { config.queues().max(1) };
         Some(Detour { topic: topic.to_owned(), queue_id, properties: properties.to_vec() })
     }
 }

@@ -40,6 +40,8 @@ gantry_daemon::config_keys! {
         "brokerRole" => role: BrokerRole = BrokerRole::AsyncMaster, ROLES;
         /// Bit 4 allows reads, bit 2 writes.
         "brokerPermission" => permission: u8 = 6, Number(0..=15);
+        /// Whether a new store stays out of routes until the operator has given it the cluster's topics.
+        "startHidden" => start_hidden: bool = false, Flag;
 
         /// Each is `host:port`; a name stands for all of its addresses.
         "namesrvAddr" => nameservers: Vec<String> = Vec::new(), NAMESERVERS;

@@ -74,6 +74,29 @@ impl Roster {
         }
     }
 
+    /// For a new set: makes a group's members those that other sets know, since clients ask any set for the list.
+    /// Members that have been heard from here stay as they are.
+    pub fn mirror(&mut self, group: &str, known: ByName<Member>, now: Instant) {
+        self.remove_where(|its, id, presence| {
+            its == group && presence.connections.is_empty() && !known.contains_key(id)
+        });
+        for (client, member) in known {
+            let members = slot(&mut self.groups, group);
+            if members.get(&client).is_some_and(|presence| !presence.connections.is_empty()) {
+                continue;
+            }
+            if members.get(&client).is_none_or(|presence| presence.member != member) {
+                self.unwritten.insert((group.to_owned(), client.clone()));
+            }
+            members
+                .insert(client, Presence { member, connections: BTreeSet::new(), expires: now + INHERITED_LIFETIME });
+        }
+    }
+
+    pub fn group_names(&self) -> Vec<String> {
+        self.groups.keys().cloned().collect()
+    }
+
     /// What the log must be told: group, client id, and `None` for one that left.
     pub fn unwritten(&self) -> Vec<(String, String, Option<Member>)> {
         let member = |group, client| Some(self.groups.get::<String>(group)?.get::<String>(client)?.member.clone());
@@ -203,6 +226,17 @@ mod tests {
         roster.heard("g", "new", member("t", "b", 2), TWO, later);
         let expression = |asking| roster.subscription("g", "t", asking).unwrap().1.expression;
         assert_eq!([ONE, TWO, ConnectionId(3)].map(expression), ["a", "b", "b"]);
+    }
+
+    #[test]
+    fn mirrored_members_come_and_go_with_the_other_sets_and_connected_ones_do_not() {
+        let (mut roster, now) = (Roster::default(), Instant::now());
+        let known = |client: &str| [(client.to_owned(), member("t", "*", 1))].into();
+        roster.heard("g", "here", member("t", "*", 1), ONE, now);
+        roster.mirror("g", known("first"), now);
+        assert_eq!(roster.client_ids("g"), ["first", "here"]);
+        roster.mirror("g", known("second"), now);
+        assert_eq!(roster.client_ids("g"), ["here", "second"]);
     }
 
     #[test]

@@ -11,11 +11,10 @@ use crate::catalog::Catalog;
 use crate::held::{self, Detour, HALF_TOPIC, TIMER_TOPIC, Wishes};
 use crate::live::Live;
 use crate::refusal::{Answer, Refusal};
+use crate::scaling::is_past_grace;
 use crate::term::Term;
 use crate::topics;
 
-/// Producers keep a route for 30 s, and fail only if they are still sending this long after it said read-only.
-const READ_ONLY_GRACE_MS: i64 = 60_000;
 /// The response lists an id for each, and must fit in a frame.
 const MAX_BATCH_MESSAGES: usize = 65_536;
 
@@ -134,7 +133,8 @@ impl<'a> Gate<'a, '_> {
     fn dead_letter(&self, header: &SendHeader<'_>) -> Result<Option<Detour>, Obstacle> {
         let Some(group) = header.topic.strip_prefix(RETRY_PREFIX) else { return Ok(None) };
         let known = self.catalog.groups.get(group).map(|group| group.config.retry_max_times);
-        let most = header.max_reconsume_times.or(known).unwrap_or(SubscriptionGroupConfig::RETRY_MAX_TIMES);
+        let most =
+            groups::most_retries(header.max_reconsume_times, known.unwrap_or(SubscriptionGroupConfig::RETRY_MAX_TIMES));
         // An orderly consumer does this only once it has given up.
         if header.reconsume_times <= most && !self.catalog.locks.contains_key(group) {
             return Ok(None);
@@ -149,8 +149,11 @@ impl<'a> Gate<'a, '_> {
 
     fn writable_topic(&self, header: &SendHeader<'_>) -> Result<&TopicConfig, Obstacle> {
         let (name, live) = (header.topic, self.live);
-        let read_only =
-            |since_ms: Option<i64>| since_ms.is_some_and(|since_ms| self.now_ms - since_ms >= READ_ONLY_GRACE_MS);
+        let read_only = |since_ms: Option<i64>| since_ms.is_some_and(|since_ms| is_past_grace(since_ms, self.now_ms));
+        if let Some(state) = self.catalog.phase.refuses_sends(self.now_ms) {
+            let remark = format_args!("this replica set {state}; send to another");
+            return Err(Refusal::new(response::NO_PERMISSION, remark).into());
+        }
         if read_only(
             (!live.permission().contains(Perm::WRITE))
                 .then(|| live.permission_set_ms.unwrap_or(self.context.node.started_ms)),
@@ -160,6 +163,10 @@ impl<'a> Gate<'a, '_> {
         match self.catalog.topics.get(name).filter(|_| name != crate::transactions::ABANDONED_TOPIC) {
             Some(topic) if read_only(topic.read_only_since_ms) => {
                 return Err(Refusal::new(response::NO_PERMISSION, format_args!("topic {name} is read-only")).into());
+            }
+            Some(topic) if is_retiring(&topic.config, header.queue_id) && read_only(topic.narrowed_ms) => {
+                let remark = format_args!("queue {} of topic {name} is read-only", header.queue_id);
+                return Err(Refusal::new(response::NO_PERMISSION, remark).into());
             }
             Some(topic) => return Ok(&topic.config),
             None => topics::validate_name(name).map_err(Refusal::invalid)?,
@@ -177,6 +184,10 @@ impl<'a> Gate<'a, '_> {
         };
         Err(new_topic.map_or_else(|| Refusal::no_topic(name).into(), |topic| Obstacle::NeedsTopic(Box::new(topic))))
     }
+}
+
+fn is_retiring(topic: &TopicConfig, queue_id: i32) -> bool {
+    u32::try_from(queue_id).is_ok_and(|queue_id| (topic.write_queue_nums..topic.queues()).contains(&queue_id))
 }
 
 pub fn check_body(live: &Live, body: &[u8]) -> Result<(), Refusal> {

@@ -58,6 +58,11 @@ pub async fn require(node: &Node, name: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
+/// Clients send the default limit when their user has set none, and that must not overrule the group's own.
+pub fn most_retries(asked: Option<i32>, groups: i32) -> i32 {
+    asked.filter(|&asked| asked != SubscriptionGroupConfig::RETRY_MAX_TIMES).unwrap_or(groups)
+}
+
 pub fn with_defaults(name: &str, log_end: LogOffset) -> Group {
     Group { config: SubscriptionGroupConfig::new(name), created_at: log_end }
 }
@@ -78,10 +83,7 @@ pub async fn put_list(Context { node, .. }: Context, request: Command) -> Answer
 /// Changes nothing unless every config is sound.
 async fn put_all(node: &Node, configs: Vec<SubscriptionGroupConfig>) -> Answer {
     for (earlier, config) in configs.iter().enumerate() {
-        check_new(node, &config.group_name, earlier)?;
-        if fastjson::to_vec(config).len() > MAX_CONFIG_BYTES {
-            return Err(Refusal::invalid(format_args!("a group's config may have at most {MAX_CONFIG_BYTES} bytes")));
-        }
+        check_config(node, config, earlier)?;
     }
     let (term, mut end) = (node.term()?, LogOffset(0));
     for config in configs {
@@ -126,6 +128,13 @@ pub async fn delete(Context { node, .. }: Context, request: Command) -> Answer {
 pub fn get(node: &Node, request: &Command) -> Answer {
     let name = request.fields.required("group")?;
     json(&node.store().machine().groups.get::<str>(name).ok_or_else(|| no_group(name))?.config)
+}
+
+pub fn check_config(node: &Node, config: &SubscriptionGroupConfig, earlier: usize) -> Result<(), Refusal> {
+    if fastjson::to_vec(config).len() > MAX_CONFIG_BYTES {
+        return Err(Refusal::invalid(format_args!("a group's config may have at most {MAX_CONFIG_BYTES} bytes")));
+    }
+    check_new(node, &config.group_name, earlier)
 }
 
 fn check_creatable(node: &Node, name: &str) -> Result<(), Refusal> {

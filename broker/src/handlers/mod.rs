@@ -1,9 +1,11 @@
 //! Request handlers, one file for each family.
 
 mod admission;
+mod adoption;
 mod connections;
 mod groups;
 mod inspect;
+mod inventory;
 mod locks;
 pub mod members;
 mod offsets;
@@ -21,6 +23,7 @@ mod settings;
 mod status;
 pub mod steering;
 mod subscriptions;
+mod survey;
 mod topics;
 mod transactions;
 
@@ -31,6 +34,7 @@ use futures::future::BoxFuture;
 use gantry_protocol::code::request as code;
 use gantry_protocol::{Command, Language, fastjson};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::connection::Session;
 use crate::node::Node;
@@ -116,12 +120,24 @@ pub fn handle(context: Context, request: Command) -> BoxFuture<'static, Answer> 
             return inspect::clean(context, request).boxed();
         }
 
+        code::SURVEY_SET => return survey::survey(context, request).boxed(),
+        code::SET_STAGE => return survey::set_stage(context, request).boxed(),
+        code::GET_INVENTORY => return inventory::list(context, request).boxed(),
+        code::AMEND_INVENTORY => return inventory::amend(context, request).boxed(),
+        code::ADOPT_MESSAGES => return adoption::adopt(context, request).boxed(),
+
         other => {
             tracing::debug!(client = %session.origin.address, code = other, "unsupported request");
             Err(Refusal::unsupported(format_args!("request code {other}")))
         }
     };
     std::future::ready(answer).boxed()
+}
+
+/// Reads the body of one of Gantry's own requests.
+fn own_body<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Refusal> {
+    let unreadable = |error| Refusal::invalid(format_args!("the request's body cannot be read: {error:.300}"));
+    serde_json::from_slice(bytes).map_err(|error| unreadable(error.to_string()))
 }
 
 fn json(body: &impl Serialize) -> Answer {

@@ -30,7 +30,8 @@ pub async fn recall(Context { node, session }: Context, request: Command) -> Ans
     if !node.store().machine().topics.contains_key(topic) {
         return Err(Refusal::no_topic(topic));
     }
-    let (due_ms, key) = read_handle(handle, topic, &live.config, now_ms)
+    let is_ours = |name: &str| name == live.config.broker_name || node.store().machine().adopted.has_come_from(name);
+    let (due_ms, key) = read_handle(handle, topic, &live.config, is_ours, now_ms)
         .map_err(|cause| Refusal::new(response::ILLEGAL_OPERATION, cause))?;
     let properties = property::edited(&[], &[(property::TIMER_RECALLS, Some(&format!("{topic}+{key}")))]);
     let recall = NewMessage {
@@ -53,7 +54,13 @@ pub async fn recall(Context { node, session }: Context, request: Command) -> Ans
 }
 
 /// The timer's due time and unique key.
-fn read_handle(handle: &str, topic: &str, config: &BrokerConfig, now_ms: i64) -> Result<(i64, String), &'static str> {
+fn read_handle(
+    handle: &str,
+    topic: &str,
+    config: &BrokerConfig,
+    is_ours: impl Fn(&str) -> bool,
+    now_ms: i64,
+) -> Result<(i64, String), &'static str> {
     const MALFORMED: &str = "this is not a recall handle";
     let text = URL_SAFE.decode(handle).ok().and_then(|bytes| String::from_utf8(bytes).ok()).ok_or(MALFORMED)?;
     let ["v1", its_topic, its_broker, due_ms, key] = text.splitn(5, ' ').collect::<Vec<_>>()[..] else {
@@ -62,7 +69,7 @@ fn read_handle(handle: &str, topic: &str, config: &BrokerConfig, now_ms: i64) ->
     match due_ms.parse::<i64>().map_err(|_| MALFORMED)? {
         _ if key.contains(char::is_control) => Err(MALFORMED),
         _ if its_topic != topic => Err("the handle is for another topic"),
-        _ if its_broker != config.broker_name => Err("the handle is for another broker"),
+        _ if !is_ours(its_broker) => Err("the handle is for another broker"),
         due_ms if due_ms <= now_ms => Err("the message is due already"),
         due_ms if due_ms - now_ms > config.timer_max_delay.as_millis() as i64 => {
             Err("the handle's time is beyond timerMaxDelaySec")
@@ -79,9 +86,15 @@ mod tests {
     fn a_handle_works_for_its_own_topic_until_its_time() {
         let config = BrokerConfig::default();
         let handle = handle_for(b"REAL_TOPIC\x01t\x02TIMER_OUT_MS\x01500\x02UNIQ_KEY\x01AB", &config).unwrap();
-        assert_eq!(read_handle(&handle, "t", &config, 499), Ok((500, "AB".into())));
-        assert_eq!(read_handle(&handle, "t", &config, 500), Err("the message is due already"));
-        assert_eq!(read_handle(&handle, "u", &config, 0), Err("the handle is for another topic"));
-        assert!(read_handle(&handle[..8], "t", &config, 0).is_err());
+        assert_eq!(read_handle(&handle, "t", &config, |name| name == config.broker_name, 499), Ok((500, "AB".into())));
+        assert_eq!(
+            read_handle(&handle, "t", &config, |name| name == config.broker_name, 500),
+            Err("the message is due already")
+        );
+        assert_eq!(
+            read_handle(&handle, "u", &config, |name| name == config.broker_name, 0),
+            Err("the handle is for another topic")
+        );
+        assert!(read_handle(&handle[..8], "t", &config, |name| name == config.broker_name, 0).is_err());
     }
 }

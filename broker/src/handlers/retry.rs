@@ -33,13 +33,14 @@ async fn retry(node: &Node, request: &Command) -> Result<(), Refusal> {
     let stored = query::delivered_message(node, offset).await?;
     groups::require(node, group).await?;
     let config = node.store().machine().groups.get(group).map(|group| group.config.clone());
-    let SubscriptionGroupConfig { retry_queue_nums, retry_max_times, .. } = config.unwrap_or_default();
+    let config = config.unwrap_or_default();
+    let SubscriptionGroupConfig { retry_queue_nums, retry_max_times, .. } = config;
     if retry_queue_nums == 0 {
         return Ok(());
     }
 
     let failed = stored.record();
-    let next_level = next_level(failed.reconsume_times, asked_most.unwrap_or(retry_max_times), level);
+    let next_level = next_level(failed.reconsume_times, groups::most_retries(asked_most, retry_max_times), level);
     let (topic, queue_id) = match next_level {
         Some(_) => ensure_topic(node, TopicConfig::new(name::retry_topic(group), retry_queue_nums)).await?,
         None => ensure_topic(node, TopicConfig::new(name::dead_letter_topic(group), 1)).await?,
@@ -60,11 +61,19 @@ async fn retry(node: &Node, request: &Command) -> Result<(), Refusal> {
         properties: &property::edited(failed.properties, &edits),
         ..failed.as_new()
     };
-    let detour = next_level.map(|level| Detour::by_level(&again, level, &node.live().config, now_ms()));
+    let (live, now_ms, own_delays) = (node.live(), now_ms(), config.retry_delays_ms());
+    let own_delay = own_delays.get(failed.reconsume_times.max(0) as usize).or(own_delays.last()).filter(|_| level == 0);
+    let detour = next_level.map(|level| match own_delay {
+        Some(&delay_ms) => {
+            let delay_ms = delay_ms.min(live.config.timer_max_delay.as_millis() as u64);
+            Detour::until(&again, now_ms + delay_ms as i64, now_ms)
+        }
+        None => Detour::by_level(&again, level, &live.config, now_ms),
+    });
     let again = detour.as_ref().map_or(again, |detour| detour.applied_to(&again));
     held::check_size(again.properties_len())?;
     term.committed(term.append_message(again)?).await?;
-    node.stats.meters.lock().note_send_back(first_topic, group, Amount::of_request(1, stored.size()), now_ms());
+    node.stats.meters.lock().note_send_back(first_topic, group, Amount::of_request(1, stored.size()), now_ms);
     Ok(())
 }
 

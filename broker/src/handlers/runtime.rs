@@ -102,6 +102,7 @@ fn add_traffic(node: &Node, facts: &mut Facts) {
     facts.add("putMessageSizeTotal", put.bytes);
     facts.add("putMessageAverageSize", format_args!("{:.1}", put.bytes as f64 / put.messages.max(1) as f64));
     facts.add("putMessageFailedTimes", meters.refused_sends);
+    facts.add("unconsumedMessagesDeleted", meters.unconsumed_deleted);
     facts.add("putMessageEntireTimeMax", meters.put_latencies.longest_ms);
     facts.add("putMessageDistributeTime", meters.put_latencies.distribution());
     facts.add("putLatency99", meters.put_latencies.quantile(0.99));

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use gantry_daemon::config::{Keys, Source};
 use gantry_protocol::code::response;
+use gantry_protocol::scaling::is_live_key;
 use gantry_protocol::{Command, fastjson};
 
 use super::{Context, with_body};
 use crate::catalog::Change;
 use crate::config::BrokerConfig;
-use crate::live::{self, LIVE_KEYS};
+use crate::live;
 use crate::node::{Node, now_ms};
 use crate::refusal::{Answer, Refusal};
 
@@ -30,7 +31,7 @@ pub async fn update(Context { node, .. }: Context, request: Command) -> Answer {
     let mut source = Source::default();
     source.add_bytes("the request", &request.body).map_err(Refusal::failed)?;
     let keys: Vec<_> = source.keys().collect();
-    if let Some(key) = keys.iter().find(|key| !LIVE_KEYS.split_whitespace().any(|live| live == **key)) {
+    if let Some(key) = keys.iter().find(|key| !is_live_key(key)) {
         let cause = if BrokerConfig::NAMES.contains(key) {
             "cannot change while the broker runs"
         } else {
@@ -40,7 +41,9 @@ pub async fn update(Context { node, .. }: Context, request: Command) -> Answer {
     }
     let wanted = source.load_over(node.live().config.clone()).map_err(Refusal::failed)?.config;
     match node.term() {
-        Ok(term) => term.commit(Change::Settings(live::settings(&node.config, &wanted, &keys, now_ms()))).await?,
+        Ok(term) => {
+            term.commit(Change::Settings(live::settings(&node.journal.file_config(), &wanted, &keys, now_ms()))).await?
+        }
         Err(_) if !node.is_elected() && node.journal.becomes(&wanted, SLAVE_PATIENCE).await => {}
         Err(refusal) => return Err(refusal),
     }

@@ -89,7 +89,7 @@ pub fn get(node: &Node, request: &Command) -> Answer {
 }
 
 /// `earlier` more topics are created by the same request.
-fn check_new(node: &Node, config: &TopicConfig, earlier: usize) -> Result<(), Refusal> {
+pub fn check_new(node: &Node, config: &TopicConfig, earlier: usize) -> Result<(), Refusal> {
     topics::validate(config).map_err(Refusal::invalid)?;
     let catalog = node.store().machine();
     if catalog.topics.len() + earlier >= MAX_TOPICS && !catalog.topics.contains_key(&config.topic_name) {

@@ -3,11 +3,12 @@
 //! Each side sends a greeting, the dialler first; then each sends an HMAC of both greetings, the dialler first.
 
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use gantry_protocol::RunId;
 use gantry_replication::{Peer, ReplicaId};
+use parking_lot::Mutex;
 use ring::hmac;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -64,7 +65,9 @@ struct Greeting {
 pub(super) struct Credentials {
     cluster: String,
     broker_name: String,
-    key: hmac::Key,
+    secret_file: Option<PathBuf>,
+    /// As it was last read.
+    key: Mutex<hmac::Key>,
 }
 
 impl Credentials {
@@ -73,12 +76,22 @@ impl Credentials {
             Some(path) => read_secret(path).map_err(|cause| ReplicaError::Secret { path: path.clone(), cause })?,
             None => Vec::new(),
         };
-        Ok(Self::new(&config.cluster_name, &config.broker_name, &secret))
+        let secret_file = config.ha_secret_file.clone();
+        Ok(Self { secret_file, ..Self::new(&config.cluster_name, &config.broker_name, &secret) })
     }
 
     fn new(cluster: &str, broker_name: &str, secret: &[u8]) -> Self {
-        let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
-        Self { cluster: cluster.to_owned(), broker_name: broker_name.to_owned(), key }
+        let key = Mutex::new(hmac::Key::new(hmac::HMAC_SHA256, secret));
+        Self { cluster: cluster.to_owned(), broker_name: broker_name.to_owned(), secret_file: None, key }
+    }
+
+    /// The file is read each time, so that a new secret needs no restart. One that cannot be read changes nothing.
+    fn key(&self) -> hmac::Key {
+        let mut key = self.key.lock();
+        if let Some(Ok(secret)) = self.secret_file.as_deref().map(read_secret) {
+            *key = hmac::Key::new(hmac::HMAC_SHA256, &secret);
+        }
+        key.clone()
     }
 
     /// Shakes hands as the side that dialled.
@@ -93,7 +106,7 @@ impl Credentials {
             socket.write_all(&ours).await?;
             let theirs = read_greeting(socket).await?;
             let (peer, _) = self.recognise(&theirs)?;
-            socket.write_all(hmac::sign(&self.key, &[DIALLER, &ours, &theirs].concat()).as_ref()).await?;
+            socket.write_all(hmac::sign(&self.key(), &[DIALLER, &ours, &theirs].concat()).as_ref()).await?;
             let mut proof = [0; PROOF_BYTES];
             socket.read_exact(&mut proof).await.map_err(|_| HandshakeError::ProofRefused)?;
             self.verify(&[LISTENER, &ours, &theirs].concat(), &proof)?;
@@ -117,7 +130,7 @@ impl Credentials {
             let mut proof = [0; PROOF_BYTES];
             socket.read_exact(&mut proof).await?;
             self.verify(&[DIALLER, &theirs, &ours].concat(), &proof)?;
-            socket.write_all(hmac::sign(&self.key, &[LISTENER, &theirs, &ours].concat()).as_ref()).await?;
+            socket.write_all(hmac::sign(&self.key(), &[LISTENER, &theirs, &ours].concat()).as_ref()).await?;
             Ok(peer)
         })
         .await
@@ -151,7 +164,7 @@ impl Credentials {
     }
 
     fn verify(&self, signed: &[u8], proof: &[u8]) -> Result<(), HandshakeError> {
-        hmac::verify(&self.key, signed, proof).map_err(|_| HandshakeError::WrongSecret)
+        hmac::verify(&self.key(), signed, proof).map_err(|_| HandshakeError::WrongSecret)
     }
 }
 

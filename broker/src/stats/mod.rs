@@ -33,6 +33,8 @@ pub struct Meters {
     /// Pulls that found nothing.
     pub missed: Meter,
     pub refused_sends: u64,
+    /// Messages that retention took before every group had consumed them.
+    pub unconsumed_deleted: u64,
     pub put_latencies: Latencies,
     pub longest_read_ms: u64,
     /// By topic.

@@ -49,6 +49,16 @@ struct Desk {
     /// Nothing fires before this is known, because a recall may be on its way there.
     carried_to: LogOffset,
     damaged_since_ms: Option<i64>,
+    /// Timers are on their way to an heir. A copy that retention made meanwhile would go there too.
+    is_lending: bool,
+}
+
+/// Pending timers, with their records.
+#[derive(Default)]
+struct Bundle {
+    timers: Vec<(Turn, Seat)>,
+    records: Vec<Stored>,
+    bytes: usize,
 }
 
 enum Round {
@@ -59,7 +69,15 @@ enum Round {
 impl Timers {
     pub fn new(inherited: TimerProgress) -> Self {
         let (agenda, noted, start) = (Agenda::default(), BTreeMap::new(), LogOffset(0));
-        let desk = Desk { agenda, inherited, noted, known_before: start, carried_to: start, damaged_since_ms: None };
+        let desk = Desk {
+            agenda,
+            inherited,
+            noted,
+            known_before: start,
+            carried_to: start,
+            damaged_since_ms: None,
+            is_lending: false,
+        };
         Self { desk: Mutex::new(desk), pending: 0.into(), next_due_ms: i64::MAX.into(), crowded: false.into() }
     }
 
@@ -96,20 +114,8 @@ impl Timers {
     /// ends and how many bytes were copied, if any were. It waits for the disk.
     pub fn carry(&self, term: &Term, start: LogOffset) -> Result<Option<(LogOffset, usize)>, Refusal> {
         let (mut desk, store) = (self.desk.lock(), term.store());
-        let (mut timers, mut records, mut bytes) = (Vec::new(), Vec::new(), 0);
-        for &lane in desk.noted.keys() {
-            for at in desk.agenda.pending_in(lane) {
-                let is_full = timers.len() >= BATCH_TIMERS || bytes >= BATCH_BYTES;
-                let Some(turn) = turns(store, lane, at..at + 1)?.pop().filter(|turn| turn.offset < start && !is_full)
-                else {
-                    break;
-                };
-                let stored = store.message(turn.offset)?;
-                bytes += stored.size();
-                timers.push((turn, (lane, at)));
-                records.push(stored);
-            }
-        }
+        let Bundle { timers, records, bytes } =
+            if desk.is_lending { Bundle::default() } else { desk.oldest_before(store, start)? };
         if timers.is_empty() {
             return Ok(None);
         }
@@ -118,8 +124,18 @@ impl Timers {
         Ok(Some((desk.carried_to, bytes)))
     }
 
+    /// The next timers for an heir. They stay pending until it has them.
+    fn lend(&self, store: &Store<Catalog>) -> Result<Bundle, StoreError> {
+        let mut desk = self.desk.lock();
+        desk.is_lending = true;
+        desk.catch_up(store)?;
+        self.pending.store(desk.agenda.pending(), Ordering::Relaxed);
+        desk.oldest_before(store, LogOffset(u64::MAX))
+    }
+
     fn round(&self, term: &Term, now_ms: i64) -> Result<Round, Refusal> {
         let (mut desk, store) = (self.desk.lock(), term.store());
+        desk.is_lending = false;
         desk.catch_up(store)?;
         self.pending.store(desk.agenda.pending(), Ordering::Relaxed);
         if desk.known_before < desk.carried_to {
@@ -157,6 +173,26 @@ impl Timers {
 }
 
 impl Desk {
+    /// One batch from the front of the lanes, so that their floors can pass it. Only a lone timer may exceed its size.
+    fn oldest_before(&self, store: &Store<Catalog>, end: LogOffset) -> Result<Bundle, StoreError> {
+        let mut bundle = Bundle::default();
+        for &lane in self.noted.keys() {
+            for at in self.agenda.pending_in(lane) {
+                let Some(turn) = turns(store, lane, at..at + 1)?.pop().filter(|turn| turn.offset < end) else { break };
+                let stored = store.message(turn.offset)?;
+                if bundle.timers.len() >= BATCH_TIMERS
+                    || (bundle.bytes > 0 && bundle.bytes + stored.size() > BATCH_BYTES)
+                {
+                    return Ok(bundle);
+                }
+                bundle.bytes += stored.size();
+                bundle.timers.push((turn, (lane, at)));
+                bundle.records.push(stored);
+            }
+        }
+        Ok(bundle)
+    }
+
     fn catch_up(&mut self, store: &Store<Catalog>) -> Result<(), StoreError> {
         let committed = store.extent().committed;
         let levels = store.queue_ranges(LEVEL_TOPIC).into_iter().map(|(id, range)| (Lane::Level(id), range));
@@ -240,11 +276,27 @@ fn delivery(catalog: &Catalog, stored: &Stored) -> Option<Detour> {
 }
 
 impl Node {
+    /// A set with an heir fires nothing itself, because it may not know whether the heir has a timer too.
+    async fn lend_timers(&self, term: &Arc<Term>, heir: &str) -> Result<Round, Refusal> {
+        let worker = term.clone();
+        let Bundle { timers, records, .. } = self.on_disk(move |store| worker.timers.lend(store)).await?;
+        if timers.is_empty() {
+            return Ok(Round::Idle { next_due_ms: None });
+        }
+        self.hand_over(term, heir, &records).await?;
+        let worker = term.clone();
+        let finish = move || worker.timers.desk.lock().finish(&worker, &timers, None, &[], Priority::Essential);
+        Ok(Round::Fired { end: self.blocking(finish).await? })
+    }
+
     pub async fn keep_time(&self, term: &Arc<Term>) -> Infallible {
         let mut last_refusal = None;
         loop {
-            let worker = term.clone();
-            let round = self.blocking(move || worker.timers.round(&worker, now_ms())).await;
+            let (worker, heir) = (term.clone(), self.store().machine().phase.heir.clone());
+            let round = match heir {
+                Some(heir) => self.lend_timers(term, &heir).await,
+                None => self.blocking(move || worker.timers.round(&worker, now_ms())).await,
+            };
             let wait = match &round {
                 Ok(Round::Fired { end }) => {
                     // Only to keep pace with the replicas. If the term has ended, so will this loop.

@@ -80,8 +80,8 @@ impl RouteTable {
     }
 
     /// Drops the elected sets that have no live broker and are no longer wanted. No fault alone does that.
-    pub fn retire_all_but(&mut self, wanted: &[String]) {
-        self.sets.retain(|name, set| set.has_members() || wanted.contains(name));
+    pub fn retire_all_but(&mut self, wanted: &[String], now: Instant) {
+        self.sets.retain(|name, set| set.is_kept(wanted.contains(name), now));
     }
 
     /// Notes a sign of life, and returns the version of that broker's last registration.

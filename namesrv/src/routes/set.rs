@@ -12,6 +12,8 @@ const DEFAULT_HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_MEMBERS: usize = 64;
 /// How long a slave may be alone before its master is taken to be down, not just late.
 const MASTER_GRACE: Duration = Duration::from_secs(5);
+/// A new set can serve before the kubelet has renewed the file that lists it.
+pub(super) const LIST_LAG: Duration = Duration::from_secs(300);
 
 #[derive(Debug)]
 pub(super) struct ReplicaSet {
@@ -28,6 +30,7 @@ pub(super) struct ReplicaSet {
     /// The master is Gantry's, and so keeps the KV config.
     master_keeps_kv: bool,
     first_heard: Instant,
+    was_wanted: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -60,6 +63,7 @@ impl ReplicaSet {
             term: None,
             master_keeps_kv: false,
             first_heard: now,
+            was_wanted: false,
         }
     }
 
@@ -184,8 +188,14 @@ impl ReplicaSet {
         !self.members.is_empty()
     }
 
+    /// A set that has withdrawn all its topics is not kept beyond its brokers: it has left the cluster.
     pub(super) fn has_address(&self) -> bool {
-        self.has_members() || self.master.is_some()
+        self.has_members() || (self.master.is_some() && !self.topics.is_empty())
+    }
+
+    pub(super) fn is_kept(&mut self, is_wanted: bool, now: Instant) -> bool {
+        self.was_wanted |= is_wanted;
+        is_wanted || self.has_members() || (!self.was_wanted && now.duration_since(self.first_heard) < LIST_LAG)
     }
 
     pub(super) fn uses(&self, connection: ConnectionId) -> bool {

@@ -220,11 +220,22 @@ fn a_new_lease_is_not_locked_out_by_an_old_higher_epoch() {
 fn an_elected_set_leaves_only_when_it_is_both_gone_and_unwanted() {
     let mut table = Table::new();
     table.register(1, elected(0, "x", "lease", 1));
-    table.routes.retire_all_but(&["b".into()]);
+    table.routes.retire_all_but(&["b".into()], Instant::now());
     table.close(1);
-    table.routes.retire_all_but(&["a".into()]);
+    table.routes.retire_all_but(&["a".into()], Instant::now());
     assert_eq!(table.listed(), "0=x");
-    table.routes.retire_all_but(&["b".into()]);
+    table.routes.retire_all_but(&["b".into()], Instant::now());
+    assert_eq!(table.listed(), "");
+}
+
+#[test]
+fn a_new_set_outlasts_a_fault_before_the_list_of_wanted_sets_has_caught_up() {
+    let mut table = Table::new();
+    table.register(1, elected(0, "x", "lease", 1));
+    table.close(1);
+    table.routes.retire_all_but(&["b".into()], Instant::now());
+    assert_eq!(table.listed(), "0=x");
+    table.routes.retire_all_but(&["b".into()], Instant::now() + set::LIST_LAG);
     assert_eq!(table.listed(), "");
 }
 

@@ -6,6 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::DataVersion;
 
+const RETRY_POLICY: &str = "groupRetryPolicy";
+/// Apache's list mirrors the delay levels, and so the first retry takes its third entry.
+const UNUSED_DELAYS: usize = 2;
+
 /// The body of UPDATE_AND_CREATE_SUBSCRIPTIONGROUP, and the answer to GET_SUBSCRIPTIONGROUP_CONFIG.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -43,6 +47,24 @@ impl SubscriptionGroupConfig {
             notify_consumer_ids_changed_enable: true,
             other: BTreeMap::new(),
         }
+    }
+
+    /// The wait before each retry, if the group has a list of its own. The last one repeats.
+    pub fn retry_delays_ms(&self) -> Vec<u64> {
+        let policy = self.other.get(RETRY_POLICY).filter(|policy| policy["type"] == "CUSTOMIZED");
+        let next = policy.and_then(|policy| policy["customizedRetryPolicy"]["next"].as_array());
+        let next = next.map_or(&[][..], |next| &next[UNUSED_DELAYS.min(next.len().saturating_sub(1))..]);
+        next.iter().filter_map(serde_json::Value::as_u64).collect()
+    }
+
+    /// An empty list restores the broker's delay levels.
+    pub fn set_retry_delays_ms(&mut self, delays: &[u64]) {
+        let mut policy = serde_json::json!({"type": "CUSTOMIZED"});
+        if let Some(&first) = delays.first() {
+            let next = [&[first; UNUSED_DELAYS][..], delays].concat();
+            policy["customizedRetryPolicy"] = serde_json::json!({"next": next});
+        }
+        self.other.insert(RETRY_POLICY.to_owned(), policy);
     }
 }
 
