@@ -44,9 +44,8 @@ down: ## Stop the local Kubernetes
 	tests/kubelab/kubelab down
 
 crds: build ## Generate the CRDs from the Rust types
-	target/debug/gantry-operator crds >target/rocketmqclusters.yaml
-	cp target/rocketmqclusters.yaml crds/
-	cp target/rocketmqclusters.yaml charts/gantry/files/
+	target/debug/gantry-operator crds --out crds
+	cp crds/*.yaml charts/gantry/files/
 
 fixtures: build tools ## Record the wire fixtures again from the official clients and Apache's servers
 	target/debug/capture-fixtures

@@ -31,6 +31,10 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="UpToDate")].status
       name: Up-To-Date
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Scaled")].reason
+      name: Scaling
+      priority: 1
+      type: string
     - jsonPath: .status.nameServers.address
       name: Nameserver
       type: string
@@ -54,6 +58,7 @@ spec:
                   storage:
                     size: 10Gi
                     whenDeleted: Retain
+                    whenScaled: Retain
                 description: The brokers, which hold the messages.
                 properties:
                   affinity:
@@ -443,6 +448,50 @@ spec:
                             type: array
                         type: object
                     type: object
+                  autoscaling:
+                    description: Lets the operator choose `sets` by the load. Leave it out if an HPA or KEDA does that.
+                    properties:
+                      maxSets:
+                        description: The most sets.
+                        format: int32
+                        type: integer
+                      minSets:
+                        default: 1
+                        description: The fewest sets.
+                        format: int32
+                        type: integer
+                      scaleInWindowSeconds:
+                        default: 600
+                        description: How long the load must fit fewer sets before some are drained.
+                        format: int32
+                        maximum: 86400.0
+                        minimum: 0.0
+                        type: integer
+                      scaleOutWindowSeconds:
+                        default: 60
+                        description: How long the load must need more sets before they are added.
+                        format: int32
+                        maximum: 3600.0
+                        minimum: 0.0
+                        type: integer
+                      targetBytesPerSecond:
+                        description: The sent bytes that one set should take. With both targets, the one that needs more sets counts.
+                        format: int64
+                        minimum: 1.0
+                        type: integer
+                      targetMessagesPerSecond:
+                        description: The sent messages that one set should take.
+                        format: int64
+                        minimum: 1.0
+                        type: integer
+                    required:
+                    - maxSets
+                    type: object
+                    x-kubernetes-validations:
+                    - message: choose minSets and maxSets from 1 to 64, with minSets not above maxSets
+                      rule: self.minSets >= 1 && self.minSets <= self.maxSets && self.maxSets <= 64
+                    - message: give targetMessagesPerSecond or targetBytesPerSecond, the load that one set should take
+                      rule: has(self.targetMessagesPerSecond) || has(self.targetBytesPerSecond)
                   config:
                     description: Keys of broker.conf. Values are strings, numbers or booleans.
                     properties:
@@ -541,6 +590,12 @@ spec:
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: 'remove replicaId: the replicas of a set elect their master, and the operator sets that up'
+                          rule: 'false'
+                      startHidden:
+                        description: 'Not allowed: the operator decides when a set enters the routes.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove startHidden: the operator decides when a set enters the routes'
                           rule: 'false'
                       storePathCommitLog:
                         description: 'Not allowed: the store is on the volume of spec.brokers.storage.'
@@ -652,14 +707,12 @@ spec:
                     type: string
                   replicas:
                     default: 2
-                    description: 'Brokers in each set: a master and its slaves. It can only be raised.'
+                    description: 'Brokers in each set: a master and its slaves.'
                     format: int32
                     type: integer
                     x-kubernetes-validations:
                     - message: 'choose 1 to 5 replicas: a master and up to 4 slaves'
                       rule: self >= 1 && self <= 5
-                    - message: replicas cannot be lowered, because a removed replica may hold the only good copy; keep the present number
-                      rule: self >= oldSelf
                   resources:
                     description: The container's requests and limits. The default is a small request and no limit.
                     properties:
@@ -765,30 +818,46 @@ spec:
                     type: object
                   sets:
                     default: 1
-                    description: How many replica sets there are. Each is one brokerName, with queues of its own. It can only be raised.
+                    description: How many replica sets there are. Each is one brokerName, with queues of its own. A set is drained before it is removed.
                     format: int32
                     type: integer
                     x-kubernetes-validations:
                     - message: choose 1 to 64 replica sets
                       rule: self >= 1 && self <= 64
-                    - message: sets cannot be lowered, because a removed set's messages would be lost; keep the present number
-                      rule: self >= oldSelf
                   storage:
                     default:
                       size: 10Gi
                       whenDeleted: Retain
+                      whenScaled: Retain
                     description: The volume of each broker.
                     properties:
+                      autoGrow:
+                        description: Grows a set's volumes beyond `size` before they are full.
+                        properties:
+                          atPercent:
+                            default: 60
+                            description: A set's volumes grow by half when this much of its master's is used.
+                            format: int32
+                            maximum: 95.0
+                            minimum: 1.0
+                            type: integer
+                          limit:
+                            description: The largest size, such as 500Gi.
+                            maxLength: 32
+                            type: string
+                        required:
+                        - limit
+                        type: object
                       size:
                         default: 10Gi
-                        description: The size of the volume, such as 10Gi. It cannot be changed.
+                        description: The size of the volume, such as 10Gi. It can only be raised.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
                         - message: give a size of at least 256Mi with its unit, such as 10Gi
                           rule: isQuantity(self) && quantity(self).compareTo(quantity('256Mi')) >= 0
-                        - message: the size of existing volumes cannot be changed here; keep the present size, and add sets for more room
-                          rule: '!isQuantity(self) || quantity(self).compareTo(quantity(oldSelf)) == 0'
+                        - message: volumes cannot shrink; keep the present size, or raise it
+                          rule: '!isQuantity(self) || quantity(self).compareTo(quantity(oldSelf)) >= 0'
                       storageClassName:
                         description: The volume's StorageClass, if not the default one. It cannot be changed.
                         maxLength: 253
@@ -800,8 +869,17 @@ spec:
                         - Retain
                         - Delete
                         type: string
+                      whenScaled:
+                        default: Retain
+                        description: What happens to the volumes of a set that has been drained and removed.
+                        enum:
+                        - Retain
+                        - Delete
+                        type: string
                     type: object
                     x-kubernetes-validations:
+                    - message: give autoGrow a limit with its unit, such as 500Gi, that is not below size
+                      rule: '!has(self.autoGrow) || !isQuantity(self.size) || (isQuantity(self.autoGrow.limit) && quantity(self.autoGrow.limit).compareTo(quantity(self.size)) >= 0)'
                     - message: existing volumes cannot move to another class; keep storageClassName as it was
                       rule: has(self.storageClassName) == has(oldSelf.storageClassName) && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)
                   tolerations:
@@ -1608,7 +1686,7 @@ spec:
             description: The cluster as the operator last saw it.
             properties:
               conditions:
-                description: Ready, Degraded, Reconciled and UpToDate.
+                description: Ready, Degraded, Reconciled, UpToDate and Scaled.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1643,6 +1721,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              currentSets:
+                description: How many sets there are, those that are being drained included.
+                format: int32
+                type: integer
               inSync:
                 description: Brokers that are in sync and ready, out of all brokers.
                 type: string
@@ -1674,10 +1756,19 @@ spec:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              restart:
+                description: The latest value of the annotation rocketmq.gantry.dev/restart.
+                type: string
+              selector:
+                description: Selects the masters' pods, for an autoscaler.
+                type: string
               sets:
                 description: The replica sets.
                 items:
                   properties:
+                    abandoned:
+                      description: It is removed whatever it still holds, as requested.
+                      type: boolean
                     epoch:
                       description: Raised each time that a replica becomes master.
                       format: int64
@@ -1740,10 +1831,23 @@ spec:
                     name:
                       description: The set's brokerName, which also names its StatefulSet and Lease.
                       type: string
+                    phase:
+                      description: Where the set is on its way into or out of the cluster.
+                      enum:
+                      - Preparing
+                      - Joining
+                      - Serving
+                      - Draining
+                      - Closing
+                      - Removing
+                      type: string
                     replicas:
                       description: The set's brokers.
                       items:
                         properties:
+                          capacity:
+                            description: The size that its volume has.
+                            type: string
                           clusterIP:
                             description: The IP that routes give for this broker. If its Service is deleted, it comes back with this IP.
                             type: string
@@ -1761,19 +1865,31 @@ spec:
                         - ready
                         type: object
                       type: array
+                    vacated:
+                      description: When its last surplus pod went. The Services of such pods stay until clients have forgotten them.
+                      format: date-time
+                      type: string
+                    waitingFor:
+                      description: What keeps it from its next phase.
+                      items:
+                        type: string
+                      type: array
                   required:
                   - epoch
                   - inSync
                   - name
+                  - phase
                   - replicas
                   type: object
                 type: array
             required:
             - conditions
+            - currentSets
             - inSync
             - masters
             - nameServers
             - observedGeneration
+            - selector
             - sets
             type: object
         required: []
@@ -1787,4 +1903,8 @@ spec:
     served: true
     storage: true
     subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.brokers.sets
+        statusReplicasPath: .status.currentSets
       status: {}

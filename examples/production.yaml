@@ -4,7 +4,7 @@ kind: RocketMQCluster
 metadata:
   name: orders
 spec:
-  # Name your image here. Otherwise the cluster follows the chart's image whenever a pod is recreated.
+  # Name your image here. Otherwise every helm upgrade to another image rolls the cluster.
   # image: REGISTRY/gantry:0.1.0
   # imagePullSecrets: [{name: registry-login}]
   nameServers:
@@ -19,6 +19,7 @@ spec:
     storage:
       size: 200Gi
       # storageClassName: fast-ssd
+      autoGrow: {limit: 1Ti}
       whenDeleted: Retain
     config:
       flushDiskType: SYNC_FLUSH # acknowledge only what is on every in-sync replica's disk

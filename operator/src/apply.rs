@@ -9,18 +9,25 @@ use ring::rand::SystemRandom;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::Error;
 use crate::cluster::Cluster;
 use crate::error::cause;
 use crate::events::{Event, Events};
 use crate::names::OPERATOR;
+use crate::observed::Observed;
 use crate::plan::{Action, Manifest, Plan, SECRET_KEY, Seed, Step};
+use crate::{Error, errands};
 
 /// How long to wait for a deleted Service's IP before taking another.
 const IP_RELEASE: Duration = Duration::from_secs(5);
 
-/// Returns the error that ended each chain that did not finish.
-pub async fn apply(client: &Client, events: &Events, cluster: &Cluster, plan: &Plan) -> Vec<Error> {
+/// Returns the error that ended each chain or errand that did not finish.
+pub async fn apply(
+    client: &Client,
+    events: &Events,
+    cluster: &Cluster,
+    observed: &Observed,
+    plan: &Plan,
+) -> Vec<Error> {
     let mut errors = Vec::new();
     for chain in &plan.chains {
         for Step { action, manifest } in chain {
@@ -34,6 +41,9 @@ pub async fn apply(client: &Client, events: &Events, cluster: &Cluster, plan: &P
                 }
             }
         }
+    }
+    for errand in &plan.errands {
+        errors.extend(errands::run(observed, errand).await.err());
     }
     errors
 }
@@ -66,13 +76,20 @@ impl Target<'_> {
                 event.clone()
             }
             Action::Dismiss(event) => {
-                let (params, patch) = (PatchParams::default(), Patch::Merge(&object.body));
-                self.api.patch(object.name(), &params, &patch).await.map_err(Error::api("update", object))?;
+                self.merge().await.map_err(Error::api("update", object))?;
                 return Ok(event.clone());
             }
-            Action::Delete(why) => {
-                self.delete().await.map_err(Error::api("delete", object))?;
-                Event::warning("Deleted", format!("Deleted {object}: {why}"))
+            Action::Patch(event) => {
+                self.merge().await.map_err(Error::api("update", object))?;
+                event.clone()
+            }
+            Action::Delete(event) => {
+                self.delete(None).await.map_err(Error::api("delete", object))?;
+                event.clone()
+            }
+            Action::Kill(event) => {
+                self.delete(Some(0)).await.map_err(Error::api("delete", object))?;
+                event.clone()
             }
         };
         Ok(Some(event))
@@ -141,9 +158,15 @@ impl Target<'_> {
         self.api.replace(self.manifest.name(), &post_params(), &dynamic(self.manifest.body.clone())?).await.map(drop)
     }
 
-    async fn delete(&self) -> kube::Result<()> {
+    async fn merge(&self) -> kube::Result<()> {
+        let params = PatchParams { field_manager: Some(OPERATOR.to_owned()), ..Default::default() };
+        self.api.patch(self.manifest.name(), &params, &Patch::Merge(&self.manifest.body)).await.map(drop)
+    }
+
+    async fn delete(&self, grace_period_seconds: Option<u32>) -> kube::Result<()> {
         let uid = self.manifest.body["metadata"]["uid"].as_str().map(str::to_owned);
-        let params = DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
+        let params = DeleteParams { grace_period_seconds, ..DeleteParams::background() }
+            .preconditions(Preconditions { uid, resource_version: None });
         self.api.delete(self.manifest.name(), &params).await.map(drop)
     }
 }

@@ -70,7 +70,12 @@ pub async fn run(client: Client, default_image: String, instance: &str) {
         (Api::<PartialObjectMeta<Node>>::all(client.clone()), watcher::Config::default().fields(CORDONED));
     controller = controller
         .watches(nodes, cordoned, move |_| clusters.state().into_iter().map(|cluster| ObjectRef::from_obj(&*cluster)));
-    let reconciler = Reconciler { events: Events::new(client.clone(), instance), client, default_image };
+    let reconciler = Reconciler {
+        events: Events::new(client.clone(), instance),
+        client,
+        default_image,
+        histories: Mutex::default(),
+    };
     let context = Arc::new(Context { reconciler, backoff: Mutex::default() });
     let results = controller.run(reconcile, retry, context);
     results
@@ -91,9 +96,11 @@ fn watch<K: Kind>(controller: Controller<Watched>, client: Client) -> Controller
 
 async fn reconcile(cluster: Arc<Watched>, context: Arc<Context>) -> Result<Action, Error> {
     let (namespace, name) = (cluster.namespace().unwrap_or_default(), cluster.name_any());
-    tokio::time::timeout(DEADLINE, context.reconciler.reconcile(&namespace, &name)).await.or(Err(Error::Timeout))??;
+    let poll = tokio::time::timeout(DEADLINE, context.reconciler.reconcile(&namespace, &name))
+        .await
+        .or(Err(Error::Timeout))??;
     context.backoff().succeeded(&cluster.uid().unwrap_or_default());
-    Ok(Action::requeue(RESYNC))
+    Ok(Action::requeue(poll.unwrap_or(RESYNC)))
 }
 
 fn retry(cluster: Arc<Watched>, error: &Error, context: Arc<Context>) -> Action {

@@ -6,6 +6,8 @@ pub enum Error {
     Api { verb: &'static str, object: String, source: kube::Error },
     #[error("{0} exists and belongs to someone else; delete it, or give the cluster another name")]
     NameTaken(String),
+    #[error("the master of {set} did not {verb}: {source}")]
+    Master { set: String, verb: &'static str, source: gantry_protocol::ClientError },
     #[error("the system gave no random numbers for the replication key")]
     NoRandomness,
     #[error("the API server did not answer in time")]

@@ -7,7 +7,7 @@ use std::fmt::Debug;
 
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{ConfigMap, Node, PersistentVolumeClaim, Secret, ServiceAccount};
+use k8s_openapi::api::core::v1::{ConfigMap, Node, Secret, ServiceAccount};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -47,13 +47,12 @@ pub async fn fetch(client: &Client, cluster: &Cluster) -> kube::Result<Observed>
         reader.managed(),
         reader.managed(),
         reader.labelled(),
-        reader.labelled::<PartialObjectMeta<PersistentVolumeClaim>>(),
+        reader.labelled(),
         reader.kinds_known_by_metadata(),
         reader.cordoned_nodes(),
     )?;
     let objects = [metadata_of(&services), metadata_of(&leases), metadata_of(&stateful_sets), others].concat();
-    let claims = claims.into_iter().map(|claim| claim.metadata).collect();
-    Ok(Observed { objects, services, leases, stateful_sets, pods, claims, cordoned_nodes })
+    Ok(Observed { objects, services, leases, stateful_sets, pods, claims, cordoned_nodes, surveys: Default::default() })
 }
 
 struct Reader<'a> {

@@ -1,6 +1,7 @@
 use std::error::Error;
 use std::io::Write;
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use clap::{Args, Parser, Subcommand};
 use gantry_daemon::Probes;
 use gantry_operator::leader::Election;
-use gantry_operator::{addresses, controller, crd, names};
+use gantry_operator::{addresses, controller, crd, declared, names};
 use kube::Client;
 
 /// Runs every RocketMQCluster of a Kubernetes cluster.
@@ -24,7 +25,11 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Print the CustomResourceDefinitions
-    Crds,
+    Crds {
+        /// Write them to this directory instead, one to a file
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
 }
 
 #[derive(Args)]
@@ -43,7 +48,11 @@ struct Options {
 fn main() -> ExitCode {
     let outcome = match Arguments::parse() {
         Arguments { command: None, options: Some(options) } => operate(options),
-        Arguments { .. } => std::io::stdout().write_all(crd::crds_yaml().as_bytes()).map_err(Into::into),
+        Arguments { command: Some(Command::Crds { out: Some(dir) }), .. } => write_crds(&dir),
+        Arguments { .. } => {
+            let all = crd::crd_files().map(|(_, yaml)| yaml).join("---\n");
+            std::io::stdout().write_all(all.as_bytes()).map_err(Into::into)
+        }
     };
     outcome.map_or_else(
         |error| {
@@ -52,6 +61,14 @@ fn main() -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
+}
+
+fn write_crds(dir: &Path) -> Result<(), Box<dyn Error>> {
+    for (name, yaml) in crd::crd_files() {
+        let path = dir.join(name);
+        std::fs::write(&path, yaml).map_err(|cause| format!("cannot write {path:?}: {cause}"))?;
+    }
+    Ok(())
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -80,6 +97,7 @@ async fn operate(options: Options) -> Result<(), Box<dyn Error>> {
             tokio::select! {
                 () = election.hold() => tracing::warn!(identity, "lost the leader Lease"),
                 () = controller::run(client.clone(), options.default_image.clone(), &identity) => {}
+                () = declared::run(client.clone()) => {}
             }
         }
     };

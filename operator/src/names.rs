@@ -20,8 +20,17 @@ pub const MANIFEST_ANNOTATION: &str = "rocketmq.gantry.dev/manifest";
 pub const REVISION_ANNOTATION: &str = "rocketmq.gantry.dev/revision";
 /// On a broker pod: the Service IP that it was started with.
 pub const ADDRESS_ANNOTATION: &str = "rocketmq.gantry.dev/address";
+/// On a broker pod: a digest of the live config keys. A change makes the kubelet renew the pod's files at once.
+pub const CONFIG_ANNOTATION: &str = "rocketmq.gantry.dev/config";
+/// On a cluster: while it is `true`, the operator starts and repairs nothing.
+pub const PAUSED_ANNOTATION: &str = "rocketmq.gantry.dev/paused";
+/// On a cluster: each new value restarts every pod.
+pub const RESTART_ANNOTATION: &str = "rocketmq.gantry.dev/restart";
 /// On a broker's Service: the record that its selector was last set by.
 pub const POINTED_BY_ANNOTATION: &str = "rocketmq.gantry.dev/pointed-by";
+
+/// A claim is named after this and its pod.
+pub const DATA_VOLUME: &str = "data";
 
 pub const NAMESRV_PORT: i32 = 9876;
 pub const BROKER_PORT: i32 = 10911;
@@ -48,17 +57,42 @@ pub fn namesrv_address(service: &str, namespace: &str) -> String {
     format!("{service}.{namespace}.svc:{NAMESRV_PORT}")
 }
 
+/// The number in a name that begins with `parent` and a hyphen.
+pub fn ordinal(parent: &str, name: &str) -> Option<u32> {
+    let digits = name.strip_prefix(parent)?.strip_prefix('-')?;
+    digits.parse().ok().filter(|number: &u32| number.to_string() == digits)
+}
+
+/// The number of a cluster's set, from its name.
+pub fn set_index(cluster: &str, set: &str) -> Option<u32> {
+    ordinal(&format!("{cluster}-broker"), set)
+}
+
 /// One replica set of a cluster.
 #[derive(Clone, Debug)]
 pub struct Set {
     /// The brokerName, and the name of each object that a set has one of.
     pub name: String,
+    pub index: u32,
+    /// The replicas that must run now, those that have yet to leave included.
     pub replicas: u32,
+    /// The number that it is heading for.
+    pub wanted: u32,
+    pub fate: Fate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Stays,
+    /// The spec no longer counts it, and it is kept whole until it is drained.
+    Leaves,
+    /// It is drained, and its objects are being deleted.
+    Removed,
 }
 
 impl Set {
     pub fn new(cluster: &str, index: u32, replicas: u32) -> Self {
-        Self { name: format!("{cluster}-broker-{index}"), replicas }
+        Self { name: format!("{cluster}-broker-{index}"), index, replicas, wanted: replicas, fate: Fate::Stays }
     }
 
     /// The name of a replica's pod and of its Service.

@@ -1,14 +1,18 @@
 //! What exists of one cluster, and the questions that planning and reporting ask about it.
 
-use gantry_replication::{RECORD_ANNOTATION, Record, RecordError};
+use std::collections::BTreeMap;
+
+use gantry_protocol::scaling::Survey;
+use gantry_replication::{Leadership, RECORD_ANNOTATION, Record, RecordError, ReplicaId};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Service};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{Resource, ResourceExt};
 
 use crate::cluster::controller_of;
-use crate::names::{COMPONENT_LABEL, POD_NAME_LABEL, Set};
+use crate::health::{Health, health};
+use crate::names::{COMPONENT_LABEL, DATA_VOLUME, POD_NAME_LABEL, Set, ordinal};
 
 /// Holds no object that belongs to someone else.
 #[derive(Clone, Debug, Default)]
@@ -19,8 +23,10 @@ pub struct Observed {
     pub leases: Vec<Lease>,
     pub stateful_sets: Vec<StatefulSet>,
     pub pods: Vec<Pod>,
-    pub claims: Vec<ObjectMeta>,
+    pub claims: Vec<PersistentVolumeClaim>,
     pub cordoned_nodes: Vec<String>,
+    /// By set, what its master said or why it did not. A set whose master is not ready has not been asked.
+    pub surveys: BTreeMap<String, Result<Survey, String>>,
 }
 
 impl Observed {
@@ -60,6 +66,43 @@ impl Observed {
         named(&self.pods, name).filter(|pod| controller_of(&pod.metadata).is_some_and(|owner| owner.uid == *set_uid))
     }
 
+    pub fn is_ready(&self, set: &Set, replica: ReplicaId) -> bool {
+        self.broker_pod(set, &set.replica_name(replica)).is_some_and(|pod| health(pod) == Health::Ready)
+    }
+
+    /// The master's pod, if it is ready.
+    pub fn master_pod(&self, set: &Set) -> Option<&Pod> {
+        let Leadership::Held(master) = self.record(set)?.leadership() else { return None };
+        self.broker_pod(set, &set.replica_name(master.replica)).filter(|pod| health(pod) == Health::Ready)
+    }
+
+    /// The first of this many replicas that is not both ready and in sync.
+    pub fn first_unsound(&self, set: &Set, count: u32) -> Option<String> {
+        let in_sync = self.record(set).map(|record| record.in_sync_replicas()).unwrap_or_default();
+        let unsound = (0..count).map(ReplicaId).find(|id| !in_sync.contains(id) || !self.is_ready(set, *id));
+        unsound.map(|replica| set.replica_name(replica))
+    }
+
+    pub fn survey(&self, set: &Set) -> Option<&Survey> {
+        self.surveys.get(&set.name)?.as_ref().ok()
+    }
+
+    /// The claims that are not being deleted, by replica.
+    pub fn claims_of(&self, set: &Set) -> Vec<(ReplicaId, &PersistentVolumeClaim)> {
+        let mut claims = numbered(&self.claims, &format!("{DATA_VOLUME}-{}", set.name));
+        claims.retain(|(_, claim)| claim.metadata.deletion_timestamp.is_none());
+        claims
+    }
+
+    pub fn has_surplus_pods(&self, set: &Set) -> bool {
+        numbered(&self.pods, &set.name).iter().any(|(replica, _)| replica.0 >= set.replicas)
+    }
+
+    pub fn surplus_services(&self, set: &Set) -> Vec<&Service> {
+        let services = numbered(&self.services, &set.name).into_iter();
+        services.filter(|(replica, _)| replica.0 >= set.replicas).map(|(_, service)| service).collect()
+    }
+
     /// The nameserver pods that are neither leaving nor left over from an eviction.
     pub fn namesrv_pods(&self) -> impl Iterator<Item = &Pod> {
         self.pods.iter().filter(|pod| {
@@ -82,6 +125,17 @@ pub fn selected_pod(service: &Service) -> Option<&str> {
 
 pub fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     metadata.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+/// The size that a bound claim has.
+pub fn capacity(claim: &PersistentVolumeClaim) -> Option<&str> {
+    let status = claim.status.as_ref().filter(|status| status.phase.as_deref() == Some("Bound"))?;
+    Some(&status.capacity.as_ref()?.get("storage")?.0)
+}
+
+fn numbered<'a, K: Resource>(objects: &'a [K], parent: &str) -> Vec<(ReplicaId, &'a K)> {
+    let replica = |object: &K| ordinal(parent, object.meta().name.as_deref()?).map(ReplicaId);
+    objects.iter().filter_map(|object| Some((replica(object)?, object))).collect()
 }
 
 fn named<'a, K: Resource>(objects: &'a [K], name: &str) -> Option<&'a K> {

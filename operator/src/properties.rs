@@ -15,6 +15,11 @@ impl Properties {
         self.0.insert(key.to_owned(), value.to_string());
         self
     }
+
+    #[must_use]
+    pub fn only(&self, is_kept: impl Fn(&str) -> bool) -> Self {
+        Self(self.0.iter().filter(|(key, _)| is_kept(key)).map(|(key, value)| (key.clone(), value.clone())).collect())
+    }
 }
 
 impl Display for Properties {

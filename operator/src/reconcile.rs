@@ -1,49 +1,79 @@
 //! The five steps, for one cluster.
 
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::{Api, Client, Resource};
 use serde_json::json;
 
-use crate::Error;
 use crate::apply::apply;
+use crate::autoscale::{Decision, Histories};
 use crate::cluster::Cluster;
 use crate::crd::{ClusterSpec, ClusterStatus, RocketMqCluster};
-use crate::events::Events;
+use crate::events::{Event, Events};
 use crate::fetch::fetch;
-use crate::names::OPERATOR;
-use crate::plan::plan;
+use crate::layout::lay_out;
+use crate::names::{Fate, OPERATOR};
+use crate::observed::Observed;
+use crate::plan::{Action, Manifest, Notes, Step, plan};
 use crate::report::{self, Outcome};
 use crate::validate::{InvalidSpec, validate};
+use crate::{Error, masters};
+
+/// For what no watch tells of: the progress of a set's brokers, and their load and disks.
+const BUSY_POLL: Duration = Duration::from_secs(3);
+const WATCHFUL_POLL: Duration = Duration::from_secs(10);
 
 pub struct Reconciler {
     pub client: Client,
     pub events: Events,
     pub default_image: String,
+    pub histories: Mutex<Histories>,
 }
 
 impl Reconciler {
-    pub async fn reconcile(&self, namespace: &str, name: &str) -> Result<(), Error> {
+    /// Returns how soon to look again even if nothing changes in the API.
+    pub async fn reconcile(&self, namespace: &str, name: &str) -> Result<Option<Duration>, Error> {
         // The watch's copy may lack the status that was written a moment ago.
         let resource = self.api(namespace).get_opt(name).await.map_err(Error::api("read", "the cluster"))?;
         let live = resource.filter(|resource| resource.metadata.deletion_timestamp.is_none());
-        let Some((cluster, readable)) = live.and_then(read) else { return Ok(()) };
+        let Some((mut cluster, readable)) = live.and_then(read) else { return Ok(None) };
         if let Err(invalid) = readable {
-            return self.report(&cluster, report::unreadable(&cluster, &invalid, Timestamp::now())).await;
+            return self
+                .report(&cluster, report::unreadable(&cluster, &invalid, Timestamp::now()))
+                .await
+                .map(|()| None);
         }
 
-        let observed = fetch(&self.client, &cluster).await.map_err(Error::api("read", "the cluster's objects"))?;
-        let (outcome, errors) = match validate(&cluster.spec, &self.default_image) {
+        let mut observed = fetch(&self.client, &cluster).await.map_err(Error::api("read", "the cluster's objects"))?;
+        let settings = validate(&cluster.spec, &self.default_image);
+        if let Ok(settings) = &settings {
+            observed.surveys = masters::survey(&cluster, settings, &observed).await;
+        }
+        lay_out(&mut cluster, settings.as_ref().ok(), &observed);
+        let (outcome, errors, poll) = match settings {
             Ok(settings) => {
-                let plan = plan(&cluster, &settings, &observed);
-                let errors = apply(&self.client, &self.events, &cluster, &plan).await;
-                (Outcome::applied(plan.outdated_pods, &errors), errors)
+                let mut plan = plan(&cluster, &settings, &observed, Timestamp::now());
+                plan.chains.extend(self.autoscale(&cluster, &observed).map(|step| vec![step]));
+                let errors = apply(&self.client, &self.events, &cluster, &observed, &plan).await;
+                let poll = poll(&cluster, &observed, &plan.notes);
+                (Outcome::applied(plan.notes, &errors), errors, poll)
             }
             // Not an error: trying again would not help, and an edit starts another round.
-            Err(invalid) => (Outcome::Invalid(invalid), Vec::new()),
+            Err(invalid) => (Outcome::Invalid(invalid), Vec::new(), None),
         };
         self.report(&cluster, report::status(&cluster, &observed, &outcome, Timestamp::now())).await?;
-        errors.into_iter().min_by_key(Error::is_lost_race).map_or(Ok(()), Err)
+        errors.into_iter().min_by_key(Error::is_lost_race).map_or(Ok(poll), Err)
+    }
+
+    fn autoscale(&self, cluster: &Cluster, observed: &Observed) -> Option<Step> {
+        let mut histories = self.histories.lock().unwrap_or_else(PoisonError::into_inner);
+        let Decision { sets, why } = histories.decide(cluster, observed, Instant::now())?;
+        let note = format!("Scaled from {} to {sets} sets: {why}", cluster.spec.brokers.sets);
+        let manifest = Manifest::patch_of(cluster, json!({"spec": {"brokers": {"sets": sets}}}));
+        Some(Step { action: Action::Patch(Event::normal("Autoscaled", note)), manifest })
     }
 
     async fn report(&self, cluster: &Cluster, status: ClusterStatus) -> Result<(), Error> {
@@ -70,6 +100,16 @@ impl Reconciler {
     fn api(&self, namespace: &str) -> Api<DynamicObject> {
         Api::namespaced_with(self.client.clone(), namespace, &ApiResource::erase::<RocketMqCluster>(&()))
     }
+}
+
+fn poll(cluster: &Cluster, observed: &Observed, notes: &Notes) -> Option<Duration> {
+    let (brokers, has_masters) = (&cluster.spec.brokers, !observed.surveys.is_empty());
+    let is_clearing =
+        cluster.all_sets.iter().any(|set| set.fate == Fate::Removed || !observed.surplus_services(set).is_empty());
+    if is_clearing || (has_masters && !(notes.rolling.is_empty() && notes.scaling.is_empty())) {
+        return Some(BUSY_POLL);
+    }
+    (has_masters && (brokers.autoscaling.is_some() || brokers.storage.auto_grow.is_some())).then_some(WATCHFUL_POLL)
 }
 
 /// A cluster whose spec cannot be read comes with the default spec, which must not be acted on.

@@ -10,10 +10,10 @@ metadata:
   {{- include "gantry.clusterMetadata" . | nindent 2 }}
 rules:
   - apiGroups: [rocketmq.gantry.dev]
-    resources: [rocketmqclusters]
+    resources: [rocketmqclusters, rocketmqconsumergroups, rocketmqtopics]
     verbs: [get, list, watch, patch]
   - apiGroups: [rocketmq.gantry.dev]
-    resources: [rocketmqclusters/status]
+    resources: [rocketmqclusters/status, rocketmqconsumergroups/status, rocketmqtopics/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [configmaps, secrets, serviceaccounts, services]

@@ -1,4 +1,4 @@
-# Whoever may view or edit a namespace may do the same with its clusters.
+# Whoever may view or edit a namespace may do the same with its clusters, topics and groups.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -8,7 +8,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [rocketmq.gantry.dev]
-    resources: [rocketmqclusters]
+    resources: [rocketmqclusters, rocketmqclusters/scale, rocketmqconsumergroups, rocketmqtopics]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -20,5 +20,5 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [rocketmq.gantry.dev]
-    resources: [rocketmqclusters]
+    resources: [rocketmqclusters, rocketmqclusters/scale, rocketmqconsumergroups, rocketmqtopics]
     verbs: [create, update, patch, delete, deletecollection]

@@ -1,10 +1,12 @@
-//! The `RocketMQCluster` resource. Doc comments here become the text of `kubectl explain`.
+//! The `RocketMQCluster` resource, and those for its topics and groups. Doc comments here become the text of `kubectl explain`.
 
 #![expect(clippy::duplicated_attributes, reason = "each printer column has its own type_")]
 
+mod declared;
 mod definition;
 mod pod;
 mod rules;
+mod scaling;
 mod status;
 
 use std::collections::BTreeMap;
@@ -14,9 +16,16 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use definition::crds_yaml;
+pub use declared::{
+    DeclaredStatus, GroupSpec, Permissions, Placement, Policy, Retry, RocketMqConsumerGroup, RocketMqTopic, TopicSpec,
+    TopicType,
+};
+pub use definition::crd_files;
 pub use pod::PodSettings;
-pub use status::{ClusterStatus, ElectionStatus, ForcedPromotionStatus, NameServersStatus, ReplicaStatus, SetStatus};
+pub use scaling::{AutoGrow, Autoscaling};
+pub use status::{
+    ClusterStatus, ElectionStatus, ForcedPromotionStatus, NameServersStatus, Phase, ReplicaStatus, SetStatus,
+};
 
 /// Keys of a `.properties` file, with values as YAML typed them.
 pub type Config = BTreeMap<String, serde_json::Value>;
@@ -32,6 +41,11 @@ pub type Config = BTreeMap<String, serde_json::Value>;
     shortname = "rmq",
     namespaced,
     status = "ClusterStatus",
+    scale(
+        spec_replicas_path = ".spec.brokers.sets",
+        status_replicas_path = ".status.currentSets",
+        label_selector_path = ".status.selector"
+    ),
     doc = "A RocketMQ cluster: nameservers, and replica sets of brokers.",
     printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#),
     printcolumn(name = "Status", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].reason"#),
@@ -41,6 +55,12 @@ pub type Config = BTreeMap<String, serde_json::Value>;
         name = "Up-To-Date",
         type_ = "string",
         json_path = r#".status.conditions[?(@.type=="UpToDate")].status"#
+    ),
+    printcolumn(
+        name = "Scaling",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="Scaled")].reason"#,
+        priority = 1
     ),
     printcolumn(name = "Nameserver", type_ = "string", json_path = ".status.nameServers.address"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
@@ -86,15 +106,18 @@ impl Default for NameServers {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Brokers {
-    /// How many replica sets there are. Each is one brokerName, with queues of its own. It can only be raised.
+    /// How many replica sets there are. Each is one brokerName, with queues of its own. A set is drained before it is removed.
     #[schemars(with = "i32")]
     pub sets: u32,
-    /// Brokers in each set: a master and its slaves. It can only be raised.
+    /// Brokers in each set: a master and its slaves.
     #[schemars(with = "i32")]
     pub replicas: u32,
     /// A set refuses sends while fewer replicas than this are in sync, the master included.
     #[schemars(with = "i32")]
     pub min_in_sync: u32,
+    /// Lets the operator choose `sets` by the load. Leave it out if an HPA or KEDA does that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub autoscaling: Option<Autoscaling>,
     /// The volume of each broker.
     pub storage: Storage,
     /// Keys of broker.conf. Values are strings, numbers or booleans.
@@ -111,6 +134,7 @@ impl Default for Brokers {
             sets: 1,
             replicas: 2,
             min_in_sync: 1,
+            autoscaling: None,
             storage: Storage::default(),
             config: Config::new(),
             pod: PodSettings::default(),
@@ -121,7 +145,7 @@ impl Default for Brokers {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Storage {
-    /// The size of the volume, such as 10Gi. It cannot be changed.
+    /// The size of the volume, such as 10Gi. It can only be raised.
     #[schemars(length(max = 32))]
     pub size: String,
     /// The volume's StorageClass, if not the default one. It cannot be changed.
@@ -130,16 +154,28 @@ pub struct Storage {
     pub storage_class_name: Option<String>,
     /// What happens to the volumes when the cluster is deleted.
     pub when_deleted: WhenDeleted,
+    /// What happens to the volumes of a set that has been drained and removed.
+    pub when_scaled: WhenDeleted,
+    /// Grows a set's volumes beyond `size` before they are full.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auto_grow: Option<AutoGrow>,
 }
 
 impl Default for Storage {
     fn default() -> Self {
-        Self { size: "10Gi".to_owned(), storage_class_name: None, when_deleted: WhenDeleted::Retain }
+        Self {
+            size: "10Gi".to_owned(),
+            storage_class_name: None,
+            when_deleted: WhenDeleted::Retain,
+            when_scaled: WhenDeleted::Retain,
+            auto_grow: None,
+        }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum WhenDeleted {
+    #[default]
     Retain,
     Delete,
 }

@@ -28,16 +28,22 @@ const CLUSTER_RULES: &[Row] = &[
     ("spec.image", r"self.matches('^\\S+$')", "give an image name without spaces, or leave image out for the default"),
     ("spec.nameServers.replicas", "self >= 1 && self <= 9", "choose 1 to 9 nameservers"),
     ("spec.brokers.sets", "self >= 1 && self <= 64", "choose 1 to 64 replica sets"),
-    (
-        "spec.brokers.sets",
-        "self >= oldSelf",
-        "sets cannot be lowered, because a removed set's messages would be lost; keep the present number",
-    ),
     ("spec.brokers.replicas", "self >= 1 && self <= 5", "choose 1 to 5 replicas: a master and up to 4 slaves"),
     (
-        "spec.brokers.replicas",
-        "self >= oldSelf",
-        "replicas cannot be lowered, because a removed replica may hold the only good copy; keep the present number",
+        "spec.brokers.autoscaling",
+        "self.minSets >= 1 && self.minSets <= self.maxSets && self.maxSets <= 64",
+        "choose minSets and maxSets from 1 to 64, with minSets not above maxSets",
+    ),
+    (
+        "spec.brokers.autoscaling",
+        "has(self.targetMessagesPerSecond) || has(self.targetBytesPerSecond)",
+        "give targetMessagesPerSecond or targetBytesPerSecond, the load that one set should take",
+    ),
+    (
+        "spec.brokers.storage",
+        "!has(self.autoGrow) || !isQuantity(self.size) || \
+         (isQuantity(self.autoGrow.limit) && quantity(self.autoGrow.limit).compareTo(quantity(self.size)) >= 0)",
+        "give autoGrow a limit with its unit, such as 500Gi, that is not below size",
     ),
     (
         "spec.brokers",
@@ -51,8 +57,8 @@ const CLUSTER_RULES: &[Row] = &[
     ),
     (
         "spec.brokers.storage.size",
-        "!isQuantity(self) || quantity(self).compareTo(quantity(oldSelf)) == 0",
-        "the size of existing volumes cannot be changed here; keep the present size, and add sets for more room",
+        "!isQuantity(self) || quantity(self).compareTo(quantity(oldSelf)) >= 0",
+        "volumes cannot shrink; keep the present size, or raise it",
     ),
     (
         "spec.brokers.storage",
@@ -82,12 +88,50 @@ const POD_RULES: &[Row] = &[
     ),
 ];
 
-pub fn all() -> Vec<Rule> {
-    let cluster = CLUSTER_RULES.iter().map(|&(path, rule, message)| Rule { path: path.to_owned(), rule, message });
+const DECLARED_RULES: &[Row] = &[
+    (
+        "",
+        "has(self.spec.name) || (self.metadata.name.matches('^[-a-z0-9]+$') && size(self.metadata.name) <= 127)",
+        "RocketMQ allows no dots and at most 127 characters in a name; give its name in spec.name",
+    ),
+    ("spec.name", "self.matches('^[-%|_a-zA-Z0-9]+$')", "write name with ASCII letters, digits and % | - _ only"),
+    ("spec.cluster", "self == oldSelf", "cluster cannot be changed; make another resource instead"),
+    (
+        "spec",
+        "has(self.name) == has(oldSelf.name) && (!has(self.name) || self.name == oldSelf.name)",
+        "RocketMQ cannot rename; keep name as it was, and make another resource instead",
+    ),
+];
+
+const TOPIC_RULES: &[Row] = &[
+    ("spec.placement.sets", "self.all(set, set >= 0 && set < 64)", "name sets by their numbers, from 0 to 63"),
+    (
+        "spec.placement",
+        "!has(self.sets) || !has(self.policy) || self.policy == 'Pinned'",
+        "a list of sets pins the topic; remove either sets or policy",
+    ),
+];
+
+const GROUP_RULES: &[Row] =
+    &[("spec.retry.delaySeconds", "self.all(delay, delay >= 1)", "give delays of at least 1 second")];
+
+fn rules(rows: &[Row]) -> impl Iterator<Item = Rule> {
+    rows.iter().map(|&(path, rule, message)| Rule { path: path.to_owned(), rule, message })
+}
+
+pub fn of_topics() -> Vec<Rule> {
+    rules(DECLARED_RULES).chain(rules(TOPIC_RULES)).collect()
+}
+
+pub fn of_groups() -> Vec<Rule> {
+    rules(DECLARED_RULES).chain(rules(GROUP_RULES)).collect()
+}
+
+pub fn of_clusters() -> Vec<Rule> {
     let pods = ["spec.brokers", "spec.nameServers"].into_iter().flat_map(|parent| {
         POD_RULES.iter().map(move |&(field, rule, message)| Rule { path: format!("{parent}.{field}"), rule, message })
     });
-    cluster.chain(pods).collect()
+    rules(CLUSTER_RULES).chain(pods).collect()
 }
 
 /// Keys that the operator decides, and why.
@@ -103,6 +147,7 @@ const OWNED_BROKER_KEYS: OwnedKeys = &[
         &["brokerIP1", "brokerIP2", "bindAddress", "listenPort", "haListenPort", "httpPort", "namesrvAddr"],
         "the operator sets addresses and ports to match its Services",
     ),
+    (&["startHidden"], "the operator decides when a set enters the routes"),
     (&["storePathRootDir", "storePathCommitLog"], "the store is on the volume of spec.brokers.storage"),
 ];
 

@@ -10,13 +10,21 @@ use serde::{Deserialize, Serialize};
 pub struct ClusterStatus {
     /// The generation of the spec that this status describes.
     pub observed_generation: i64,
-    /// Ready, Degraded, Reconciled and UpToDate.
+    /// Ready, Degraded, Reconciled, UpToDate and Scaled.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// Sets that have a master, out of all sets.
     pub masters: String,
     /// Brokers that are in sync and ready, out of all brokers.
     pub in_sync: String,
+    /// How many sets there are, those that are being drained included.
+    #[schemars(with = "i32")]
+    pub current_sets: u32,
+    /// Selects the masters' pods, for an autoscaler.
+    pub selector: String,
+    /// The latest value of the annotation rocketmq.gantry.dev/restart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restart: Option<String>,
     /// Where clients connect.
     pub name_servers: NameServersStatus,
     /// The replica sets.
@@ -43,6 +51,17 @@ pub struct NameServersStatus {
 pub struct SetStatus {
     /// The set's brokerName, which also names its StatefulSet and Lease.
     pub name: String,
+    /// Where the set is on its way into or out of the cluster.
+    pub phase: Phase,
+    /// What keeps it from its next phase.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waiting_for: Vec<String>,
+    /// It is removed whatever it still holds, as requested.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub abandoned: bool,
+    /// When its last surplus pod went. The Services of such pods stay until clients have forgotten them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vacated: Option<Time>,
     /// The master's pod, if there is a master.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub master: Option<String>,
@@ -59,6 +78,17 @@ pub struct SetStatus {
     /// The latest forced promotion, and with it the loss of messages.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forced_promotion: Option<ForcedPromotionStatus>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    Preparing,
+    Joining,
+    #[default]
+    Serving,
+    Draining,
+    Closing,
+    Removing,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -104,6 +134,9 @@ pub struct ReplicaStatus {
     pub served_by: Option<String>,
     /// Whether the pod is ready.
     pub ready: bool,
+    /// The size that its volume has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capacity: Option<String>,
 }
 
 impl ClusterStatus {

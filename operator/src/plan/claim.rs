@@ -7,17 +7,18 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
 use super::metadata::identity_of;
-use super::{Action, Manifest, Step, stateful_set};
+use super::{Action, Manifest, Step};
 use crate::cluster::Cluster;
 use crate::crd::WhenDeleted;
+use crate::names::{DATA_VOLUME, set_index};
 
 pub fn retention(cluster: &Cluster, claim: &ObjectMeta) -> Option<Step> {
     // A copy that someone made of a claim has its labels too.
-    let pod = claim.name.as_deref()?.strip_prefix(stateful_set::DATA_VOLUME)?.strip_prefix('-')?;
-    let in_use = cluster.sets().any(|set| set.replicas().any(|(_, name)| name == pod));
+    let (set, replica) = claim.name.as_deref()?.strip_prefix(DATA_VOLUME)?.strip_prefix('-')?.rsplit_once('-')?;
+    let is_ours = set_index(&cluster.name, set).is_some() && replica.parse::<u32>().is_ok();
     let goes_with_cluster = cluster.spec.brokers.storage.when_deleted == WhenDeleted::Delete;
     let owned = claim.owner_references.iter().flatten().any(|owner| owner.uid == cluster.owner.uid);
-    if !in_use || owned == goes_with_cluster || claim.deletion_timestamp.is_some() {
+    if !is_ours || owned == goes_with_cluster || claim.deletion_timestamp.is_some() {
         return None;
     }
     let owner = OwnerReference { controller: None, ..cluster.owner.clone() };

@@ -41,6 +41,7 @@ pub fn namesrv(cluster: &Cluster, settings: &Settings, observed: &Observed) -> M
 /// The keys that all replicas of a set share.
 pub fn broker_shared(cluster: &Cluster, settings: &Settings, set: &Set) -> Properties {
     (settings.broker.clone())
+        .with("startHidden", set.index > 0)
         .with("brokerClusterName", &cluster.name)
         .with("brokerName", &set.name)
         .with("listenPort", BROKER_PORT)
@@ -50,6 +51,20 @@ pub fn broker_shared(cluster: &Cluster, settings: &Settings, set: &Set) -> Prope
         .with("storePathRootDir", format!("{DATA_DIR}/store"))
         .with("haSecretFile", format!("{}/{}", secret::MOUNT_DIR, secret::KEY))
         .with("electionLease", format!("{}/{}", cluster.namespace, set.name))
+}
+
+/// A file like the wanted ones, for a running master to judge.
+pub fn to_judge(cluster: &Cluster, settings: &Settings, set: &Set) -> String {
+    broker_shared(cluster, settings, set).with("replicaId", 0).to_string()
+}
+
+/// Why the wanted config must not be written: a broker that restarted would not come back with it.
+///
+/// Another image may take what this one refuses. Its first pod then shows whether it does.
+pub fn problem<'a>(settings: &Settings, observed: &'a Observed, set: &Set) -> Option<&'a str> {
+    let image =
+        observed.master_pod(set)?.spec.as_ref()?.containers.iter().find(|it| it.name == "broker")?.image.as_ref()?;
+    observed.survey(set)?.config_problem.as_deref().filter(|_| *image == settings.image)
 }
 
 /// One file for each replica, named after its pod. `None` until every replica's Service has an IP.

@@ -5,7 +5,6 @@ use gantry_replication::{RECORD_ANNOTATION, Record, RecordError};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 
-use super::metadata::identity_of;
 use super::{Action, Component, Manifest, Step};
 use crate::cluster::Cluster;
 use crate::events::Event;
@@ -20,8 +19,12 @@ pub fn election(cluster: &Cluster, set: &Set) -> Manifest {
 pub fn repair_record(cluster: &Cluster, set: &Set, lease: &Lease) -> Option<Step> {
     let min_in_sync = cluster.spec.brokers.min_in_sync;
     let (record, outcome) = match record_in(lease) {
-        Ok(record) => match record.with_replicas(set.replicas) {
-            Some(resized) => (resized, format!("it counts {} replicas", set.replicas)),
+        // It would wait for replicas that are no longer wanted and have never had a volume.
+        Ok(record) if record.is_blank() && record.replicas > set.replicas => {
+            return Some(replace(set, lease, "it counts too many replicas"));
+        }
+        Ok(record) => match record.with_replicas(set.wanted.max(record.replicas)) {
+            Some(resized) => (resized, format!("it counts {} replicas", set.wanted)),
             None => (record.with_min_in_sync(min_in_sync)?, format!("sends need {min_in_sync} in sync")),
         },
         Err(RecordError::Foreign) => {
@@ -29,14 +32,15 @@ pub fn repair_record(cluster: &Cluster, set: &Set, lease: &Lease) -> Option<Step
             let blank = blank.with_min_in_sync(min_in_sync).unwrap_or(blank);
             (blank, "it is blank, and the replicas will elect a master".to_owned())
         }
-        Err(damage @ RecordError::Damaged(_)) => {
-            let manifest = Manifest::new(Lease { metadata: identity_of(&lease.metadata), spec: None });
-            return Some(Step { action: Action::Delete(damage.to_string()), manifest });
-        }
+        Err(damage @ RecordError::Damaged(_)) => return Some(replace(set, lease, &damage.to_string())),
         Err(RecordError::Version(_)) => return None,
     };
     let event = Event::normal("RecordWritten", format!("Wrote the record of {}: {outcome}", set.name));
     Some(swap(set, lease, &record, event))
+}
+
+fn replace(set: &Set, lease: &Lease, why: &str) -> Step {
+    Step::delete::<Lease>(&lease.metadata, Event::warning("Deleted", format!("Deleted Lease {}: {why}", set.name)))
 }
 
 pub fn swap(set: &Set, lease: &Lease, record: &Record, event: Event) -> Step {

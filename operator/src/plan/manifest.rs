@@ -9,6 +9,9 @@ use ring::digest::SHA256;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::metadata::identity_of;
+use crate::cluster::Cluster;
+use crate::crd::RocketMqCluster;
 use crate::names::MANIFEST_ANNOTATION;
 use crate::observed::annotation;
 
@@ -21,6 +24,18 @@ pub struct Manifest {
 impl Manifest {
     pub fn new<K: Resource<DynamicType = ()> + Serialize>(object: K) -> Self {
         Self { resource: ApiResource::erase::<K>(&()), body: json!(object) }
+    }
+
+    /// Names exactly this object, and sets nothing.
+    pub fn naming<K: Resource<DynamicType = ()>>(live: &ObjectMeta) -> Self {
+        Self { resource: ApiResource::erase::<K>(&()), body: json!({"metadata": identity_of(live)}) }
+    }
+
+    /// A merge patch of the cluster. The resourceVersion keeps it from undoing a newer edit.
+    pub fn patch_of(cluster: &Cluster, mut body: Value) -> Self {
+        body["metadata"]["name"] = json!(cluster.name);
+        body["metadata"]["resourceVersion"] = json!(cluster.resource_version);
+        Self { resource: ApiResource::erase::<RocketMqCluster>(&()), body }
     }
 
     pub fn kind(&self) -> &str {

@@ -15,43 +15,91 @@ mod orders;
 mod ownership;
 mod pod;
 mod pod_template;
+mod removal;
+mod replica_set;
+mod replicas;
+mod requests;
+mod roll;
 mod secret;
 mod selector;
 mod service;
+mod stages;
 mod stateful_set;
 mod step;
+mod volumes;
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use crate::cluster::Cluster;
-use crate::names::{self, REVISION_ANNOTATION, Set};
-use crate::observed::{Observed, annotation};
+use crate::finding::Finding;
+use crate::names::Fate;
+use crate::observed::Observed;
 use crate::validate::Settings;
+pub(crate) use config_map::{problem as config_problem, to_judge as config_to_judge};
 pub use manifest::Manifest;
 use metadata::Component;
+pub(crate) use pod::outdated;
 pub use secret::KEY as SECRET_KEY;
 pub use selector::repoint;
+pub use stages::{Copying, Errand, Progress};
 pub use step::{Action, Seed, Step};
+
+/// The reasons of work that goes on by itself, and is no cause for alarm.
+pub(crate) const ROUTINE: [&str; 6] = [
+    roll::ROLLING,
+    replicas::SHRINKING,
+    volumes::GROWING,
+    replica_set::CONFIG_PENDING,
+    replica_set::ADDING,
+    replica_set::DRAINING,
+];
 
 #[derive(Debug, Default)]
 pub struct Plan {
     /// A step may rely on those before it in its chain, so a chain ends at its first failure. The others go on.
     pub chains: Vec<Vec<Step>>,
-    /// Pods that were started from an earlier spec.
-    pub outdated_pods: Vec<String>,
+    pub errands: Vec<Errand>,
+    pub notes: Notes,
 }
 
-pub fn plan(cluster: &Cluster, settings: &Settings, observed: &Observed) -> Plan {
-    let mut planner = Planner { cluster, settings, observed, plan: Plan::default() };
+/// What is under way, for the status.
+#[derive(Debug, Default)]
+pub struct Notes {
+    /// Pods that were started from an earlier spec.
+    pub outdated_pods: Vec<String>,
+    /// What stands between the pods and the spec.
+    pub rolling: Vec<Finding>,
+    /// What stands between the numbers of sets, replicas and bytes, and the spec.
+    pub scaling: Vec<Finding>,
+    /// By set. One that is missing has been removed altogether.
+    pub progress: BTreeMap<String, Progress>,
+}
+
+/// What a longer operation does now, if anything, and what it says of that.
+struct Move {
+    step: Option<Step>,
+    note: Finding,
+}
+
+/// The cluster must have been [laid out](crate::layout::lay_out).
+pub fn plan(cluster: &Cluster, settings: &Settings, observed: &Observed, now: Timestamp) -> Plan {
+    let mut planner = Planner { cluster, settings, observed, now, plan: Plan::default() };
     if let Some(request) = &cluster.request {
-        planner.chain(orders::answer(cluster, observed, request).into_iter().map(Some));
+        planner.even_if_paused(requests::answer(cluster, observed, request).into_iter().map(Some));
     }
     planner.name_servers();
     planner.chain([planner.ensure_seeded(secret::replication(cluster), Seed::RandomKey)]);
-    for set in cluster.sets() {
-        planner.replica_set(&set);
+    let trial = roll::trial(cluster, settings, observed);
+    for set in &cluster.all_sets {
+        match set.fate {
+            Fate::Stays | Fate::Leaves => planner.replica_set(set, &trial),
+            Fate::Removed => planner.removed_set(set),
+        }
     }
-    planner.chain(observed.claims.iter().map(|claim| claim::retention(cluster, claim)));
+    planner.chain(observed.claims.iter().map(|claim| claim::retention(cluster, &claim.metadata)));
     planner.plan
 }
 
@@ -59,6 +107,7 @@ struct Planner<'a> {
     cluster: &'a Cluster,
     settings: &'a Settings,
     observed: &'a Observed,
+    now: Timestamp,
     plan: Plan,
 }
 
@@ -74,49 +123,10 @@ impl Planner<'_> {
             self.ensure(disruption_budget::one_at_a_time(cluster, Component::NameServer)),
         ]);
         let revision = pod_template::revision(&template);
-        let outdated = observed.namesrv_pods().filter(|pod| annotation(&pod.metadata, REVISION_ANNOTATION) != revision);
-        self.plan.outdated_pods.extend(outdated.map(ResourceExt::name_any));
-    }
-
-    fn replica_set(&mut self, set: &Set) {
-        let Self { cluster, settings, observed, .. } = *self;
-        // First the Lease: the Role must not be granted on one that belongs to someone else.
-        let lease = (observed.lease(set).and_then(|lease| lease::repair_record(cluster, set, lease)))
-            .or_else(|| orders::leave_cordoned_node(observed, set).filter(|_| cluster.request.is_none()))
-            .or_else(|| self.ensure_seeded(lease::election(cluster, set), Seed::PlaceholderRecord));
-        let mut steps = vec![lease];
-        steps.extend(access::to_own_lease(cluster, set).map(|manifest| self.ensure(manifest)));
-        steps.extend(set.replicas().map(|(_, name)| {
-            self.ensure_service(service::replica(cluster, set, &name), cluster.status.replica_ip(&name))
-        }));
-        steps.push(self.ensure(disruption_budget::one_at_a_time(cluster, Component::Broker(set))));
-
-        let secret = observed.metadata("Secret", &names::replication_secret(&cluster.name));
-        let template = stateful_set::template(cluster, settings, set, secret.and_then(|secret| secret.uid.as_deref()));
-        let revision = pod_template::revision(&template);
-        let config = config_map::brokers(cluster, settings, set, observed).filter(|_| secret.is_some());
-        let can_start_pods = config.is_some();
-        if let Some(config) = config {
-            steps.push(self.ensure(config));
-            steps.push(self.ensure(stateful_set::brokers(cluster, set, &template)));
-        }
-
-        // A pod that is deleted before its StatefulSet and config are current would come back as it was.
-        let current = can_start_pods
-            && steps.iter().all(Option::is_none)
-            && observed.stateful_set(set).is_some_and(stateful_set::is_seen_by_its_controller);
-        self.chain(steps);
-        let record = observed.record(set);
-        for (replica, name) in set.replicas() {
-            let Some(pod) = observed.broker_pod(set, &name) else { continue };
-            let address = observed.service_ip(&name);
-            let outdated = pod::is_outdated(pod, revision, address);
-            let replacement = if outdated && current { pod::replace_if_failing(pod) } else { None };
-            self.chain([replacement.or_else(|| pod::mark(pod, pod::role(record.as_ref(), replica), address))]);
-            if outdated {
-                self.plan.outdated_pods.push(name);
-            }
-        }
+        let outdated: Vec<_> = observed.namesrv_pods().filter(|pod| pod::revision(pod) != revision).collect();
+        let notes = &mut self.plan.notes;
+        notes.rolling.extend((!outdated.is_empty()).then(|| Finding::new(roll::ROLLING, "the nameservers roll")));
+        notes.outdated_pods.extend(outdated.into_iter().map(ResourceExt::name_any));
     }
 
     fn ensure(&self, manifest: Manifest) -> Option<Step> {
@@ -144,6 +154,12 @@ impl Planner<'_> {
     }
 
     fn chain(&mut self, steps: impl IntoIterator<Item = Option<Step>>) {
+        if !self.cluster.paused {
+            self.even_if_paused(steps);
+        }
+    }
+
+    fn even_if_paused(&mut self, steps: impl IntoIterator<Item = Option<Step>>) {
         let steps: Vec<_> = steps.into_iter().flatten().collect();
         if !steps.is_empty() {
             self.plan.chains.push(steps);

@@ -6,10 +6,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::ResourceExt;
 
 use super::metadata::{identity_of, strings};
-use super::{Action, Manifest, Step};
-use crate::health::{Health, health};
-use crate::names::{ADDRESS_ANNOTATION, REVISION_ANNOTATION, ROLE_LABEL};
-use crate::observed::annotation;
+use super::{Action, Manifest, Step, pod_template, stateful_set};
+use crate::cluster::Cluster;
+use crate::names::{ADDRESS_ANNOTATION, CONFIG_ANNOTATION, REVISION_ANNOTATION, ROLE_LABEL, Set};
+use crate::observed::{Observed, annotation};
+use crate::validate::Settings;
 
 pub fn role(record: Option<&Record>, replica: ReplicaId) -> &'static str {
     match record.map(Record::leadership) {
@@ -18,28 +19,42 @@ pub fn role(record: Option<&Record>, replica: ReplicaId) -> &'static str {
     }
 }
 
-/// Labels the pod with its role, and notes the address that it has when it is first seen.
-pub fn mark(pod: &Pod, role: &str, address: Option<&str>) -> Option<Step> {
-    let noted = annotation(&pod.metadata, ADDRESS_ANNOTATION);
-    let address = noted.or(address);
-    let marked = pod.labels().get(ROLE_LABEL).is_some_and(|label| label == role) && noted == address;
+/// Labels the pod with its role, notes the address that it has when it is first seen, and the `config` that is written.
+pub fn mark(pod: &Pod, role: &str, address: Option<&str>, config: Option<&str>) -> Option<Step> {
+    let noted = |key| annotation(&pod.metadata, key);
+    let wanted = [
+        (ADDRESS_ANNOTATION, noted(ADDRESS_ANNOTATION).or(address)),
+        (CONFIG_ANNOTATION, config.or(noted(CONFIG_ANNOTATION))),
+    ];
+    let marked = pod.labels().get(ROLE_LABEL).is_some_and(|label| label == role)
+        && wanted.iter().all(|(key, value)| noted(key) == *value);
     let metadata = ObjectMeta {
         labels: Some(strings([(ROLE_LABEL, role)])),
-        annotations: address.map(|address| strings([(ADDRESS_ANNOTATION, address)])),
+        annotations: Some(
+            wanted.iter().filter_map(|&(key, value)| Some((key.to_owned(), value?.to_owned()))).collect(),
+        ),
         ..identity_of(&pod.metadata)
     };
     (!marked).then(|| Step { action: Action::Mark, manifest: Manifest::new(Pod { metadata, ..Default::default() }) })
 }
 
-pub fn is_outdated(pod: &Pod, revision: Option<&str>, address: Option<&str>) -> bool {
-    let moved = annotation(&pod.metadata, ADDRESS_ANNOTATION).zip(address).is_some_and(|(then, now)| then != now);
-    moved || annotation(&pod.metadata, REVISION_ANNOTATION) != revision
+/// The set's pods that were started from an earlier spec, or with an address that is no longer theirs.
+pub fn outdated<'a>(
+    cluster: &Cluster,
+    settings: &Settings,
+    observed: &'a Observed,
+    set: &Set,
+) -> Vec<(ReplicaId, &'a Pod)> {
+    let template = stateful_set::template(cluster, settings, set);
+    let outdated = set.replicas().filter_map(|(replica, name)| {
+        let pod = observed.broker_pod(set, &name)?;
+        let addresses = annotation(&pod.metadata, ADDRESS_ANNOTATION).zip(observed.service_ip(&name));
+        let has_moved = addresses.is_some_and(|(then, now)| then != now);
+        (has_moved || revision(pod) != pod_template::revision(&template)).then_some((replica, pod))
+    });
+    outdated.collect()
 }
 
-/// An outdated pod that is not running serves nobody, and the edit may be its cure. Running pods are left alone.
-pub fn replace_if_failing(pod: &Pod) -> Option<Step> {
-    matches!(health(pod), Health::Failing(_)).then(|| Step {
-        action: Action::Delete("it was not running, and the spec has changed since it was created".to_owned()),
-        manifest: Manifest::new(Pod { metadata: identity_of(&pod.metadata), ..Default::default() }),
-    })
+pub fn revision(pod: &Pod) -> Option<&str> {
+    annotation(&pod.metadata, REVISION_ANNOTATION)
 }

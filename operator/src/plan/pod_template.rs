@@ -57,7 +57,7 @@ impl Server<'_> {
         let mut labels = wishes.pod_labels.clone().unwrap_or_default();
         labels.extend(self.component.labels(cluster));
         let mut annotations = wishes.pod_annotations.clone().unwrap_or_default();
-        let revision = digest(&json!([spec, labels, annotations, self.read_at_start]));
+        let revision = digest(&json!([spec, labels, annotations, self.read_at_start, cluster.restart]));
         annotations.insert(REVISION_ANNOTATION.to_owned(), revision);
         let metadata = ObjectMeta { labels: Some(labels), annotations: Some(annotations), ..Default::default() };
         PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use gantry_protocol::scaling::is_live_key;
 use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec, StatefulSetUpdateStrategy};
 use k8s_openapi::api::core::v1::{
     Container, EnvVar, EnvVarSource, ObjectFieldSelector, PersistentVolumeClaim, PersistentVolumeClaimSpec, PodSpec,
@@ -11,17 +12,17 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::pod_template::{DATA_DIR, Server, mount, port};
+use super::volumes::requested;
 use super::{Component, Manifest, config_map, secret};
 use crate::cluster::Cluster;
-use crate::names::{BROKER_PORT, REPLICATION_PORT, Set, VIP_PORT};
+use crate::names::{BROKER_PORT, DATA_VOLUME, REPLICATION_PORT, Set, VIP_PORT};
+use crate::quantity;
 use crate::validate::Settings;
-
-pub const DATA_VOLUME: &str = "data";
 
 /// A stopping broker hands over, and then relays for up to 35 s, until its clients have a new route.
 const STOP_GRACE_SECONDS: i64 = 60;
 
-pub fn brokers(cluster: &Cluster, set: &Set, template: &PodTemplateSpec) -> Manifest {
+pub fn brokers(cluster: &Cluster, set: &Set, template: &PodTemplateSpec, live: Option<&StatefulSet>) -> Manifest {
     let component = Component::Broker(set);
     let spec = StatefulSetSpec {
         replicas: Some(set.replicas.cast_signed()),
@@ -31,14 +32,13 @@ pub fn brokers(cluster: &Cluster, set: &Set, template: &PodTemplateSpec) -> Mani
         // Kubernetes would restart by ordinal, whoever is master and whoever is in sync.
         update_strategy: Some(StatefulSetUpdateStrategy { type_: Some("OnDelete".into()), rolling_update: None }),
         template: template.clone(),
-        volume_claim_templates: Some(vec![claim_template(cluster)]),
+        volume_claim_templates: Some(vec![claim_template(cluster, live)]),
         ..Default::default()
     };
     Manifest::new(StatefulSet { metadata: component.metadata(cluster), spec: Some(spec), status: None })
 }
 
-/// Pods that were started with another Secret than `secret_uid` are outdated: they cannot talk to new ones.
-pub fn template(cluster: &Cluster, settings: &Settings, set: &Set, secret_uid: Option<&str>) -> PodTemplateSpec {
+pub fn template(cluster: &Cluster, settings: &Settings, set: &Set) -> PodTemplateSpec {
     let secret = secret::volume(cluster);
     let container = Container {
         command: Some(vec!["gantry-broker".into(), "-c".into(), config_map::broker_path()]),
@@ -56,7 +56,7 @@ pub fn template(cluster: &Cluster, settings: &Settings, set: &Set, secret_uid: O
         component: Component::Broker(set),
         wishes: &cluster.spec.brokers.pod,
         default_requests: [("cpu", "100m"), ("memory", "128Mi")],
-        read_at_start: format!("{config}{}", secret_uid.unwrap_or_default()),
+        read_at_start: config.only(|key| !is_live_key(key)).to_string(),
         container,
         pod: PodSpec {
             service_account_name: Some(set.name.clone()),
@@ -73,9 +73,12 @@ pub fn is_seen_by_its_controller(set: &StatefulSet) -> bool {
     set.status.as_ref().is_some_and(|status| status.observed_generation == set.metadata.generation)
 }
 
-fn claim_template(cluster: &Cluster) -> PersistentVolumeClaim {
+/// A StatefulSet's template cannot change. So later claims start at its first size too, and are grown like the others.
+fn claim_template(cluster: &Cluster, live: Option<&StatefulSet>) -> PersistentVolumeClaim {
     let storage = &cluster.spec.brokers.storage;
-    let requests = BTreeMap::from([("storage".to_owned(), Quantity(storage.size.clone()))]);
+    let first = live.and_then(|live| requested(live.spec.as_ref()?.volume_claim_templates.as_ref()?.first()?));
+    let size = first.filter(|first| quantity::bytes(first) != quantity::bytes(&storage.size)).unwrap_or(&storage.size);
+    let requests = BTreeMap::from([("storage".to_owned(), Quantity(size.to_owned()))]);
     PersistentVolumeClaim {
         metadata: ObjectMeta { name: Some(DATA_VOLUME.into()), ..Default::default() },
         spec: Some(PersistentVolumeClaimSpec {

@@ -1,5 +1,8 @@
 //! One write to the API.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::Resource;
+
 use super::Manifest;
 use crate::events::Event;
 
@@ -23,8 +26,18 @@ pub enum Action {
     Swap(Event),
     /// Removes a request from the cluster. The manifest is a merge patch.
     Dismiss(Option<Event>),
-    /// The text says why.
-    Delete(String),
+    /// The manifest is a merge patch.
+    Patch(Event),
+    Delete(Event),
+    /// Deletes a pod without waiting for its node to confirm.
+    Kill(Event),
+}
+
+impl Step {
+    /// Deletes this very object, and not another that has taken its name.
+    pub(super) fn delete<K: Resource<DynamicType = ()>>(live: &ObjectMeta, event: Event) -> Self {
+        Self { action: Action::Delete(event), manifest: Manifest::naming::<K>(live) }
+    }
 }
 
 /// What a new object starts with, beyond its manifest. Later applies leave it alone.

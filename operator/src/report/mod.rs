@@ -10,10 +10,12 @@ use k8s_openapi::jiff::Timestamp;
 
 use crate::Error;
 use crate::cluster::Cluster;
-use crate::crd::{ClusterStatus, NameServersStatus, SetStatus};
+use crate::crd::{ClusterStatus, NameServersStatus, Phase, SetStatus};
 use crate::events::printable;
-use crate::names;
+use crate::finding::Finding;
+use crate::names::{self, CLUSTER_LABEL, Fate, PAUSED_ANNOTATION, ROLE_LABEL};
 use crate::observed::Observed;
+use crate::plan::{Notes, ROUTINE};
 use crate::validate::InvalidSpec;
 pub use news::news;
 
@@ -21,6 +23,7 @@ const READY: &str = "Ready";
 const DEGRADED: &str = "Degraded";
 const RECONCILED: &str = "Reconciled";
 const UP_TO_DATE: &str = "UpToDate";
+const SCALED: &str = "Scaled";
 
 const MESSAGE_LIMIT: usize = 2048;
 
@@ -28,34 +31,20 @@ const MESSAGE_LIMIT: usize = 2048;
 #[derive(Debug)]
 pub enum Outcome {
     Invalid(InvalidSpec),
-    Applied { outdated_pods: Vec<String>, failures: Vec<Finding> },
+    Applied { notes: Notes, failures: Vec<Finding> },
 }
 
 impl Outcome {
-    pub fn applied(outdated_pods: Vec<String>, errors: &[Error]) -> Self {
+    pub fn applied(notes: Notes, errors: &[Error]) -> Self {
         let failures = errors.iter().filter(|error| !error.is_lost_race()).map(|error| {
-            Finding::new(if matches!(error, Error::NameTaken(_)) { "NameTaken" } else { "WriteFailed" }, error)
+            let reason = match error {
+                Error::NameTaken(_) => "NameTaken",
+                Error::Master { .. } => "MasterFailed",
+                _ => "WriteFailed",
+            };
+            Finding::new(reason, error)
         });
-        Self::Applied { outdated_pods, failures: failures.collect() }
-    }
-}
-
-/// The reason and message of a condition.
-#[derive(Clone, Debug)]
-pub struct Finding {
-    reason: &'static str,
-    message: String,
-}
-
-impl Finding {
-    fn new(reason: &'static str, message: impl ToString) -> Self {
-        Self { reason, message: message.to_string() }
-    }
-
-    /// The reason of the first, and the messages of all.
-    fn joined(findings: &[Self]) -> Option<Self> {
-        let messages: Vec<_> = findings.iter().map(|finding| finding.message.trim_end_matches('.')).collect();
-        Some(Self::new(findings.first()?.reason, messages.join("; ")))
+        Self::Applied { notes, failures: failures.collect() }
     }
 }
 
@@ -66,13 +55,19 @@ enum Verdict {
 }
 
 pub fn status(cluster: &Cluster, observed: &Observed, outcome: &Outcome, now: Timestamp) -> ClusterStatus {
-    let (failure, up_to_date) = match outcome {
-        Outcome::Invalid(invalid) => (Some(invalid_spec(invalid)), Verdict::Unknown(invalid_spec(invalid))),
-        Outcome::Applied { outdated_pods, failures } => {
-            (Finding::joined(failures), up_to_date(outdated_pods, failures))
-        }
+    let (failure, notes) = match outcome {
+        Outcome::Invalid(invalid) => (Some(invalid_spec(invalid)), Err(invalid)),
+        Outcome::Applied { notes, failures } => (Finding::joined(failures), Ok(notes)),
     };
-    let ready = match Finding::joined(&readiness::problems(cluster, observed)) {
+    let judge = |verdict: fn(&Notes) -> Verdict| notes.map_or_else(|it| Verdict::Unknown(invalid_spec(it)), verdict);
+    let sets: Vec<_> =
+        cluster.all_sets.iter().filter_map(|set| set::status(cluster, observed, set, notes.ok(), now)).collect();
+    let mut problems = readiness::problems(cluster, observed);
+    problems.extend(cluster.sets().filter(|set| set.fate == Fate::Stays).filter_map(|set| {
+        let phase = sets.iter().find(|status| status.name == set.name)?.phase;
+        (phase != Phase::Serving).then(|| Finding::new("SetNotOpen", format!("{} takes no sends yet", set.name)))
+    }));
+    let ready = match Finding::joined(&problems) {
         // What keeps the operator from acting is the likeliest cause, and the one for a person to mend.
         Some(problem) => Verdict::False(failure.clone().unwrap_or(problem)),
         None => Verdict::True(Finding::new("Ready", "every set has a master, and every replica is in sync")),
@@ -81,17 +76,28 @@ pub fn status(cluster: &Cluster, observed: &Observed, outcome: &Outcome, now: Ti
         cluster.sets().filter_map(|set| leadership::degradation(cluster, observed, &set)).collect();
     let sound = Verdict::False(Finding::new("Sound", "every set takes sends, and none has lost all its slaves"));
     let degraded = Finding::joined(&degradations).map_or(sound, Verdict::True);
-    let reconciled = failure.map_or(Verdict::True(Finding::new("Applied", "the spec is applied")), Verdict::False);
+    let paused = Finding::new("Paused", format!("nothing is changed or repaired while {PAUSED_ANNOTATION} is true"));
+    let reconciled = (failure.or(cluster.paused.then_some(paused)))
+        .map_or(Verdict::True(Finding::new("Applied", "the spec is applied")), Verdict::False);
 
-    let sets: Vec<_> = cluster.sets().map(|set| set::status(cluster, observed, &set, now)).collect();
+    let running = cluster.sets().count();
     let serving = |set: &SetStatus| set.replicas.iter().filter(|r| r.ready && set.in_sync.contains(&r.name)).count();
     let brokers: usize = sets.iter().map(|set| set.replicas.len()).sum();
     ClusterStatus {
         observed_generation: cluster.generation,
-        conditions: [(READY, ready), (DEGRADED, degraded), (RECONCILED, reconciled), (UP_TO_DATE, up_to_date)]
-            .map(|(kind, verdict)| condition(cluster, kind, verdict, now))
-            .into(),
-        masters: format!("{}/{}", sets.iter().filter(|set| set.master.is_some()).count(), sets.len()),
+        conditions: [
+            (READY, ready),
+            (DEGRADED, degraded),
+            (RECONCILED, reconciled),
+            (UP_TO_DATE, judge(up_to_date)),
+            (SCALED, judge(scaled)),
+        ]
+        .map(|(kind, verdict)| condition(cluster, kind, verdict, now))
+        .into(),
+        masters: format!("{}/{running}", sets.iter().filter(|set| set.master.is_some()).count()),
+        current_sets: running as u32,
+        selector: format!("{CLUSTER_LABEL}={},{ROLE_LABEL}=master", cluster.name),
+        restart: cluster.restart.clone(),
         in_sync: format!("{}/{brokers}", sets.iter().map(serving).sum::<usize>()),
         name_servers: name_servers_status(cluster, observed),
         sets,
@@ -105,6 +111,7 @@ pub fn unreadable(cluster: &Cluster, invalid: &InvalidSpec, now: Timestamp) -> C
         condition(cluster, DEGRADED, Verdict::Unknown(invalid_spec(invalid)), now),
         condition(cluster, RECONCILED, Verdict::False(invalid_spec(invalid)), now),
         condition(cluster, UP_TO_DATE, Verdict::Unknown(invalid_spec(invalid)), now),
+        condition(cluster, SCALED, Verdict::Unknown(invalid_spec(invalid)), now),
     ];
     ClusterStatus { observed_generation: cluster.generation, conditions, ..cluster.status.clone() }
 }
@@ -113,17 +120,26 @@ fn invalid_spec(invalid: &InvalidSpec) -> Finding {
     Finding::new("InvalidSpec", invalid)
 }
 
-fn up_to_date(outdated_pods: &[String], failures: &[Finding]) -> Verdict {
-    if outdated_pods.is_empty() {
-        return Verdict::True(Finding::new("Current", "no pod was started from an earlier spec"));
-    }
-    let advice = if failures.is_empty() {
-        "Nameservers roll by themselves. Delete broker pods one at a time, slaves first, and wait for Ready in between"
-    } else {
-        "The new one could not be applied: see the condition Reconciled"
+fn up_to_date(notes: &Notes) -> Verdict {
+    let Some(mut under_way) = under_way(&notes.rolling) else {
+        return Verdict::True(Finding::new("Current", "every pod runs with the present spec"));
     };
-    let message = format!("these pods were started from an earlier spec: {}. {advice}", outdated_pods.join(", "));
-    Verdict::False(Finding::new("RestartNeeded", message))
+    if !notes.outdated_pods.is_empty() {
+        under_way.message += &format!(". Still from an earlier spec: {}", notes.outdated_pods.join(", "));
+    }
+    Verdict::False(under_way)
+}
+
+fn scaled(notes: &Notes) -> Verdict {
+    let settled = Finding::new("Settled", "no set, replica or volume is being added, removed or grown");
+    under_way(&notes.scaling).map_or(Verdict::True(settled), Verdict::False)
+}
+
+/// What may need a person comes first, and so gives the reason.
+fn under_way(findings: &[Finding]) -> Option<Finding> {
+    let mut findings = findings.to_vec();
+    findings.sort_by_key(|finding| ROUTINE.contains(&finding.reason));
+    Finding::joined(&findings)
 }
 
 fn condition(cluster: &Cluster, kind: &str, verdict: Verdict, now: Timestamp) -> Condition {

@@ -5,11 +5,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use super::{DEGRADED, READY, readiness};
 use crate::crd::{ClusterStatus, SetStatus};
 use crate::events::Event;
+use crate::plan::ROUTINE;
 
 pub fn news(before: &ClusterStatus, after: &ClusterStatus) -> Vec<Event> {
     let of_sets = after.sets.iter().flat_map(|set| {
         let was = before.set(&set.name);
-        [election(was, set), forced_promotion(was, set)]
+        [election(was, set), forced_promotion(was, set), phase(was, set)]
     });
     let of_conditions = after.conditions.iter().map(|now| change(before.condition(&now.type_), now));
     let mut events = Vec::new();
@@ -31,6 +32,10 @@ fn election(was: Option<&SetStatus>, set: &SetStatus) -> Option<Event> {
     })
 }
 
+fn phase(was: Option<&SetStatus>, set: &SetStatus) -> Option<Event> {
+    (was?.phase != set.phase).then(|| Event::normal("PhaseChanged", format!("{} is {:?}", set.name, set.phase)))
+}
+
 fn forced_promotion(was: Option<&SetStatus>, set: &SetStatus) -> Option<Event> {
     let known = was.and_then(|was| was.forced_promotion.as_ref());
     let forced = set.forced_promotion.as_ref().filter(|now| known != Some(now))?;
@@ -49,6 +54,9 @@ fn change(was: Option<&Condition>, now: &Condition) -> Option<Event> {
     let is_well = |condition: &Condition| (condition.status == "True") != (condition.type_ == DEGRADED);
     if is_well(now) {
         return (now.type_ == READY).then(|| Event::normal(&now.reason, now.message.clone()));
+    }
+    if ROUTINE.contains(&now.reason.as_str()) {
+        return Some(Event::normal(&now.reason, now.message.clone()));
     }
     let alarming = ![READY, DEGRADED].contains(&now.type_.as_str())
         || was.is_some_and(is_well)

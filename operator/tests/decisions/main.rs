@@ -4,5 +4,9 @@
 
 mod failover;
 mod plan;
+mod replicas;
 mod report;
+mod rolling;
+mod sets;
+mod volumes;
 mod world;

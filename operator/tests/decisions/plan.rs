@@ -65,11 +65,11 @@ fn a_deleted_service_asks_for_the_ip_that_it_had_and_nothing_else_changes() {
 }
 
 #[test]
-fn a_broker_whose_service_got_another_ip_is_outdated() {
+fn a_broker_whose_service_got_another_ip_is_restarted() {
     let mut world = World::running();
-    world.object("Service", "demo-broker-0-1")["spec"]["clusterIP"] = json!("10.96.9.9");
-    assert_eq!(summary(&world.settle()), ["Update ConfigMap demo-namesrv", "Update ConfigMap demo-broker-0"]);
-    assert_eq!(world.plan().outdated_pods, ["demo-broker-0-1"]);
+    world.object("Service", "demo-broker-0-0")["spec"]["clusterIP"] = json!("10.96.9.9");
+    let steps = ["Update ConfigMap demo-namesrv", "Update ConfigMap demo-broker-0", "Delete Pod demo-broker-0-0"];
+    assert_eq!(summary(&world.settle()), steps);
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn another_set_restarts_no_nameserver_and_no_broker() {
     steps.retain(|step| !step.contains("demo-broker-1"));
     steps.dedup();
     assert_eq!(steps, ["Update ConfigMap demo-namesrv"]);
-    assert_eq!(world.plan().outdated_pods, NOTHING);
+    assert_eq!(world.plan().notes.outdated_pods, NOTHING);
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn another_replica_is_swapped_into_the_record_and_restarts_nobody() {
     let after = world.record();
     assert_eq!((after.replicas, after.seq, after.master), (3, before.seq + 1, Some(ReplicaId(1))));
     assert_eq!(after.in_sync, before.in_sync);
-    assert_eq!(world.plan().outdated_pods, NOTHING);
+    assert_eq!(world.plan().notes.outdated_pods, NOTHING);
 }
 
 #[test]
@@ -152,15 +152,15 @@ fn an_edit_replaces_a_failing_broker_after_its_config_and_leaves_a_running_one()
     let first_round = ["Update ConfigMap demo-broker-0", "Update StatefulSet demo-broker-0"];
     assert_eq!(summary(&world.plan().chains.concat()), first_round);
     assert_eq!(summary(&world.settle())[2..], ["Delete Pod demo-broker-0-0"]);
-    assert_eq!(world.plan().outdated_pods, ["demo-broker-0-1"]);
+    assert_eq!(world.plan().notes.outdated_pods, ["demo-broker-0-1"]);
 }
 
 #[test]
-fn brokers_that_hold_a_deleted_secret_are_outdated() {
+fn a_deleted_secret_comes_back_with_a_new_key_and_restarts_nobody() {
     let mut world = World::running();
     world.remove("Secret", "demo-replication");
-    assert_eq!(world.settle()[0].action, Action::Create(Seed::RandomKey));
-    assert_eq!(world.plan().outdated_pods, ["demo-broker-0-0", "demo-broker-0-1"]);
+    let actions: Vec<_> = world.settle().into_iter().map(|step| step.action).collect();
+    assert_eq!(actions, [Action::Create(Seed::RandomKey)]);
 }
 
 #[test]

@@ -72,7 +72,7 @@ fn a_new_image_names_the_pods_that_run_the_old_one_and_the_cluster_stays_ready()
     let mut world = World::running();
     world.edit(json!({"image": "gantry:next"}));
     let status = world.status(1);
-    let pods = "demo-namesrv-a, demo-namesrv-b, demo-broker-0-0, demo-broker-0-1.";
+    let pods = "demo-namesrv-a, demo-namesrv-b, demo-broker-0-0, demo-broker-0-1";
     assert!(condition(&status, "UpToDate").starts_with("False") && condition(&status, "UpToDate").contains(pods));
     assert!(condition(&status, "Ready").starts_with("True"));
     assert_eq!(status.observed_generation, 2);

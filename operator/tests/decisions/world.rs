@@ -1,12 +1,16 @@
 //! A cluster and its objects, as plain data to plan from.
 
+use std::collections::BTreeMap;
+
 use gantry_operator::cluster::{Cluster, Request, RequestKind};
 use gantry_operator::crd::ClusterStatus;
-use gantry_operator::names::OPERATOR;
+use gantry_operator::layout::{known_sets, lay_out};
+use gantry_operator::names::{OPERATOR, SET_LABEL};
 use gantry_operator::observed::Observed;
 use gantry_operator::plan::{Action, Plan, Seed, Step, plan, repoint};
 use gantry_operator::report::{self, Outcome};
 use gantry_operator::validate::validate;
+use gantry_protocol::scaling::Survey;
 use gantry_replication::{RECORD_ANNOTATION, Record};
 use k8s_openapi::jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -19,6 +23,9 @@ pub struct World {
     objects: Vec<Value>,
     created: u32,
     cordoned_nodes: Vec<String>,
+    /// What each set's master says when it is ready. Without an entry, it says that all is well.
+    pub surveys: BTreeMap<String, Survey>,
+    pub second: i64,
 }
 
 impl World {
@@ -31,6 +38,8 @@ impl World {
             objects: Vec::new(),
             created: 0,
             cordoned_nodes: Vec::new(),
+            surveys: BTreeMap::new(),
+            second: 0,
         }
     }
 
@@ -53,21 +62,28 @@ impl World {
     }
 
     pub fn plan(&self) -> Plan {
-        plan(&self.cluster, &validate(&self.cluster.spec, "gantry:test").unwrap(), &self.observed())
+        let settings = validate(&self.cluster.spec, "gantry:test").unwrap();
+        plan(&self.laid_out(), &settings, &self.observed(), Timestamp::from_second(self.second).unwrap())
+    }
+
+    fn laid_out(&self) -> Cluster {
+        let mut cluster = self.cluster.clone();
+        lay_out(&mut cluster, validate(&self.cluster.spec, "gantry:test").ok().as_ref(), &self.observed());
+        cluster
     }
 
     pub fn status(&self, second: i64) -> ClusterStatus {
-        let outcome = Outcome::applied(self.plan().outdated_pods, &[]);
-        report::status(&self.cluster, &self.observed(), &outcome, Timestamp::from_second(second).unwrap())
+        let outcome = Outcome::applied(self.plan().notes, &[]);
+        report::status(&self.laid_out(), &self.observed(), &outcome, Timestamp::from_second(second).unwrap())
     }
 
     /// Plans, stores and reports until nothing is left to do, and returns every step.
     pub fn settle(&mut self) -> Vec<Step> {
         let mut all = Vec::new();
-        for _ in 0..5 {
+        for _ in 0..8 {
             self.point_services();
             let steps = self.plan().chains.concat();
-            self.cluster.status = self.status(0);
+            self.cluster.status = self.status(self.second);
             if steps.is_empty() {
                 return all;
             }
@@ -78,7 +94,7 @@ impl World {
     }
 
     pub fn request(&mut self, kind: RequestKind, pod: &str) {
-        self.cluster.request = Some(Request { kind, pod: pod.to_owned() });
+        self.cluster.request = Some(Request { kind, target: pod.to_owned() });
     }
 
     /// Each pod's node is named like the pod.
@@ -89,7 +105,12 @@ impl World {
     pub fn point_services(&mut self) {
         let observed = self.observed();
         for service in &observed.services {
-            if let Some(patch) = repoint(service, observed.leases.first()) {
+            if let Some(patch) = repoint(
+                service,
+                observed.leases.iter().find(|lease| {
+                    lease.metadata.name.as_ref() == service.metadata.labels.as_ref().unwrap().get(SET_LABEL)
+                }),
+            ) {
                 merge(self.object("Service", service.metadata.name.as_ref().unwrap()), &patch);
             }
         }
@@ -123,23 +144,49 @@ impl World {
     }
 
     pub fn elect(&mut self, master: u32, in_sync: &[u32]) {
+        self.elect_in(SET, master, in_sync);
+    }
+
+    pub fn elect_in(&mut self, set: &str, master: u32, in_sync: &[u32]) {
         let identity = |replica: u32| json!({"replica": replica, "volume": "a", "run": "b"});
         let run = |replica| {
             let mut run = identity(replica);
             merge(&mut run, &json!({"address": "", "node": "", "log": {"lastEpoch": 2, "end": 4096}}));
             run
         };
-        let mut record = json!(self.record());
-        record["seq"] = json!(self.record().seq + 1);
+        let annotation = &mut self.object("Lease", set)["metadata"]["annotations"][RECORD_ANNOTATION];
+        let mut record: Value = serde_json::from_str(annotation.as_str().unwrap()).unwrap();
+        let seq = record["seq"].as_u64().unwrap() + 1;
+        let runs: Vec<_> = (0..=in_sync.iter().copied().fold(1, u32::max)).map(run).collect();
         let in_sync: Vec<_> = in_sync.iter().copied().map(identity).collect();
-        merge(&mut record, &json!({"epoch": 3, "master": master, "inSync": in_sync, "runs": [run(0), run(1)]}));
-        self.set_record(&record.to_string());
+        merge(
+            &mut record,
+            &json!({"seq": seq, "epoch": 3, "master": master, "inSync": in_sync, "runs": runs, "order": null}),
+        );
+        *annotation = json!(record.to_string());
     }
 
     pub fn crash(&mut self, pod: &str, exit: Value) {
         let state = json!({"waiting": {"reason": "CrashLoopBackOff"}});
         self.object("Pod", pod)["status"] =
             json!({"containerStatuses": [{"name": "broker", "state": state, "lastState": {"terminated": exit}}]});
+    }
+
+    /// As its StatefulSet now has it, and ready.
+    pub fn start_broker(&mut self, name: &str) {
+        self.remove("Pod", name);
+        self.start_pod("StatefulSet", name.rsplit_once('-').unwrap().0, name);
+    }
+
+    pub fn bind_claim(&mut self, pod: &str, size: &str) {
+        let (name, size) = (format!("data-{pod}"), json!({"storage": size}));
+        self.remove("PersistentVolumeClaim", &name);
+        self.add(json!({"kind": "PersistentVolumeClaim", "metadata": {"name": name, "uid": name},
+            "spec": {"resources": {"requests": size}}, "status": {"phase": "Bound", "capacity": size}}));
+    }
+
+    pub fn has(&self, kind: &str, name: &str) -> bool {
+        self.observed().metadata(kind, name).is_some()
     }
 
     fn start_pod(&mut self, kind: &str, parent: &str, name: &str) {
@@ -171,22 +218,28 @@ impl World {
                 self.add(body);
             }
             Action::Dismiss(_) => self.cluster.request = None,
-            Action::Delete(_) => self.remove(manifest.kind(), manifest.name()),
+            Action::Delete(_) | Action::Kill(_) => self.remove(manifest.kind(), manifest.name()),
             _ => merge(self.object(manifest.kind(), manifest.name()), &body),
         }
     }
 
     fn observed(&self) -> Observed {
-        let claims = self.objects.iter().filter(|object| object["kind"] == "PersistentVolumeClaim");
-        Observed {
+        let mut observed = Observed {
             objects: self.objects.iter().map(|object| (typed(&object["kind"]), typed(&object["metadata"]))).collect(),
             services: self.all("Service"),
             leases: self.all("Lease"),
             stateful_sets: self.all("StatefulSet"),
             pods: self.all("Pod"),
-            claims: claims.map(|claim| typed(&claim["metadata"])).collect(),
+            claims: self.all("PersistentVolumeClaim"),
             cordoned_nodes: self.cordoned_nodes.clone(),
+            surveys: BTreeMap::new(),
+        };
+        for set in known_sets(&self.cluster, &observed) {
+            if observed.master_pod(&set).is_some() {
+                observed.surveys.insert(set.name.clone(), Ok(self.surveys.get(&set.name).cloned().unwrap_or_default()));
+            }
         }
+        observed
     }
 
     fn all<K: DeserializeOwned>(&self, kind: &str) -> Vec<K> {
