@@ -1,9 +1,11 @@
 use gantry_protocol::body::{
-    ClusterInfo, ConsumerIdList, Route, SubscriptionGroupConfig, SubscriptionGroupTable, TopicConfig, TopicConfigTable,
+    ClusterInfo, ConsumerIdList, KvTable, Route, SubscriptionGroupConfig, SubscriptionGroupTable, TopicConfig,
+    TopicConfigTable,
 };
 use gantry_protocol::code::{request, response};
 use gantry_protocol::name::DEFAULT_TOPIC;
 use gantry_protocol::record::Record;
+use gantry_protocol::scaling::{Amendment, Edit, Stage, StageOrder, Survey};
 use gantry_protocol::{Client, ClientError, Command, fastjson};
 use serde::de::DeserializeOwned;
 
@@ -99,6 +101,27 @@ impl Admin {
     pub async fn has_producers(&self, group: &str) -> bool {
         let request = Command::request(request::GET_PRODUCER_CONNECTION_LIST).with_field("producerGroup", group);
         self.call(request).await.code == response::SUCCESS
+    }
+
+    /// Creates topics of one queue, many to a request.
+    pub async fn create_topics(&self, names: &[String]) {
+        let put = |name| Edit::PutTopic { config: TopicConfig::new(name, 1), readers: Default::default() };
+        for request in Amendment(names.iter().map(put).collect()).to_requests() {
+            self.call_ok(request).await;
+        }
+    }
+
+    pub async fn survey(&self) -> Survey {
+        self.fetch(Command::request(request::SURVEY_SET)).await
+    }
+
+    pub async fn enter(&self, stage: Stage, heir: Option<String>) {
+        self.call_ok(StageOrder { stage, heir }.to_request()).await;
+    }
+
+    /// One entry of the runtime info.
+    pub async fn fact(&self, key: &str) -> String {
+        self.fetch::<KvTable>(Command::request(request::GET_BROKER_RUNTIME_INFO)).await.table[key].clone()
     }
 
     pub async fn commit_offset(&self, group: &str, topic: &str, queue: u32, offset: u64) {

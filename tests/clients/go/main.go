@@ -62,8 +62,11 @@ func version() (string, error) {
 }
 
 func main() {
+	if len(os.Args) == 3 && os.Args[1] == "--metrics-api" {
+		log.Fatal(serveMetrics(os.Args[2]))
+	}
 	if len(os.Args) != 2 {
-		log.Fatal("usage: go-driver NAMESERVER")
+		log.Fatal("usage: go-driver NAMESERVER | --metrics-api FILE")
 	}
 	// The client's own check of the address, as in its quick start. Without one it would ask an outside host.
 	nameservers, err := primitive.NewNamesrvAddr(strings.Split(os.Args[1], ";")...)

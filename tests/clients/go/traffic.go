@@ -73,7 +73,8 @@ func (t *traffic) consume(nameservers primitive.NamesrvAddr, topic string, order
 	listener := func(_ context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
 		for _, m := range messages {
 			body := strings.TrimRight(string(m.Body), " ")
-			t.record("Delivered", object{"ordered": ordered, "body": body, "queue": m.Queue.QueueId, "offset": m.QueueOffset})
+			t.record("Delivered", object{"ordered": ordered, "body": body, "broker": m.Queue.BrokerName,
+				"queue": m.Queue.QueueId, "offset": m.QueueOffset})
 		}
 		return consumer.ConsumeSuccess, nil
 	}
@@ -104,8 +105,8 @@ func (t *traffic) every(period time.Duration, stream string, limit int, topic st
 				if err != nil {
 					t.record("Failed", object{"stream": stream, "began": began, "error": err.Error()})
 				} else {
-					queue, offset := result.MessageQueue.QueueId, result.QueueOffset
-					t.record("Acked", object{"stream": stream, "number": number, "queue": queue, "offset": offset})
+					t.record("Acked", object{"stream": stream, "number": number, "broker": result.MessageQueue.BrokerName,
+						"queue": result.MessageQueue.QueueId, "offset": result.QueueOffset})
 				}
 				<-open
 			})

@@ -69,7 +69,7 @@ class Traffic {
         every(fifth, "async", ASYNC_WINDOW, plain, send -> producer.send(send.message, send));
         every(fifth, "ordered", 1, ordered, send -> send.onSuccess(
             producer.send(send.message, (queues, message, key) -> queues.get((int) (send.number % queues.size())), 0)));
-        probe(probed);
+        if (request.getBooleanValue("probe")) probe(probed);
         return true;
     }
 
@@ -94,7 +94,7 @@ class Traffic {
         for (MessageExt message : messages) {
             String body = new String(message.getBody(), StandardCharsets.UTF_8).stripTrailing();
             record("Delivered", Map.of("ordered", ordered, "body", body, "queue", message.getQueueId(),
-                "offset", message.getQueueOffset()));
+                "broker", message.getBrokerName(), "offset", message.getQueueOffset()));
         }
     }
 
@@ -144,7 +144,7 @@ class Traffic {
                 onException(new Exception(result.getSendStatus().name()));
                 return;
             }
-            record("Acked", Map.of("stream", stream, "number", number,
+            record("Acked", Map.of("stream", stream, "number", number, "broker", result.getMessageQueue().getBrokerName(),
                 "queue", result.getMessageQueue().getQueueId(), "offset", result.getQueueOffset()));
             open.release();
         }

@@ -45,6 +45,7 @@ pub enum What {
     Acked {
         stream: Stream,
         number: u64,
+        broker: String,
         queue: u32,
         offset: u64,
     },
@@ -56,6 +57,7 @@ pub enum What {
     Delivered {
         ordered: bool,
         body: String,
+        broker: String,
         queue: u32,
         offset: u64,
     },
@@ -76,7 +78,15 @@ pub enum What {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Lane {
     pub ordered: bool,
+    pub set: u32,
     pub queue: u32,
+}
+
+impl Lane {
+    /// A broker whose name ends in no number counts as the first set.
+    fn new(ordered: bool, broker: &str, queue: u32) -> Self {
+        Self { ordered, set: broker.rsplit('-').next().and_then(|number| number.parse().ok()).unwrap_or(0), queue }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -88,7 +98,7 @@ pub struct Place {
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let topic = if self.lane.ordered { "ordered" } else { "plain" };
-        write!(f, "offset {} of {topic} queue {}", self.offset, self.lane.queue)
+        write!(f, "offset {} of {topic} queue {} on set {}", self.offset, self.lane.queue, self.lane.set)
     }
 }
 
@@ -158,8 +168,8 @@ struct Failure {
 impl Ledger {
     pub fn record(&mut self, Event { at, what }: Event) {
         match what {
-            What::Acked { stream, number, queue, offset } => {
-                let place = Place { lane: Lane { ordered: stream == Stream::Ordered, queue }, offset };
+            What::Acked { stream, number, broker, queue, offset } => {
+                let place = Place { lane: Lane::new(stream == Stream::Ordered, &broker, queue), offset };
                 self.slot(place, stream.body(number)).acked = Some(at);
                 let last = &mut self.queues.entry(place.lane).or_default().last_acked;
                 if place.lane.ordered && *last > Some(offset) {
@@ -174,8 +184,8 @@ impl Ledger {
                 self.failures.push(Failure { began, ended: at, stream, error });
                 self.counts.failed += 1;
             }
-            What::Delivered { ordered, body, queue, offset } => {
-                self.delivered(Place { lane: Lane { ordered, queue }, offset }, body, at);
+            What::Delivered { ordered, body, broker, queue, offset } => {
+                self.delivered(Place { lane: Lane::new(ordered, &broker, queue), offset }, body, at);
             }
             What::Committed { offset } => self.commits.push((at, offset)),
             What::ReadBack { offset } => self.read_back(offset),

@@ -2,19 +2,25 @@
 
 use super::*;
 
-const PLAIN: Lane = Lane { ordered: false, queue: 0 };
-const ORDERED: Lane = Lane { ordered: true, queue: 0 };
+const PLAIN: Lane = Lane { ordered: false, set: 0, queue: 0 };
+const ORDERED: Lane = Lane { ordered: true, set: 0, queue: 0 };
 
 fn place(lane: Lane, offset: u64) -> Place {
     Place { lane, offset }
 }
 
 fn acked(stream: Stream, number: u64, offset: u64) -> What {
-    What::Acked { stream, number, queue: 0, offset }
+    What::Acked { stream, number, broker: "broker-a".into(), queue: 0, offset }
 }
 
 fn delivered(body: &str, offset: u64) -> What {
-    What::Delivered { ordered: body.starts_with("ordered"), body: body.to_owned(), queue: 0, offset }
+    What::Delivered {
+        ordered: body.starts_with("ordered"),
+        body: body.to_owned(),
+        broker: "broker-a".into(),
+        queue: 0,
+        offset,
+    }
 }
 
 fn ledger_of(events: impl IntoIterator<Item = (Millis, What)>) -> Ledger {
@@ -106,7 +112,13 @@ fn a_gap_runs_from_the_last_ack_before_the_fault_and_counts_failures_outside_it(
 #[test]
 fn one_stalled_queue_is_a_gap_in_delivery_though_its_consumer_is_busy() {
     let others = (0..50).flat_map(|n| {
-        let plain = What::Delivered { ordered: false, body: format!("async-{n}"), queue: 1, offset: n };
+        let plain = What::Delivered {
+            ordered: false,
+            body: format!("async-{n}"),
+            broker: "broker-a".into(),
+            queue: 1,
+            offset: n,
+        };
         [plain, delivered(&format!("ordered-{n}"), n)].map(|what| (n as Millis * 100, what))
     });
     let ledger = ledger_of(others.chain([(500, acked(Stream::Sync, 0, 0)), (4500, delivered("sync-0", 0))]));

@@ -29,6 +29,11 @@ pub struct Traffic {
 impl Traffic {
     /// Makes two new topics on the one replica set that `master` leads, and starts `rate` sends a second.
     pub async fn start(sdk: Sdk, nameserver: &str, master: &Admin, rate: f64) -> Self {
+        Self::start_with(sdk, nameserver, master, rate, true).await
+    }
+
+    /// The prober's group reads one queue only, and so would keep any other set from being drained.
+    pub async fn start_with(sdk: Sdk, nameserver: &str, master: &Admin, rate: f64, probe: bool) -> Self {
         let topic = format!("traffic-{}-{:08x}", sdk.name(), fastrand::u32(..));
         let driver = Driver::start(sdk, nameserver).await;
         let mut traffic = Self { sdk, ledger: Ledger::default(), driver, topic, audited: BTreeMap::new(), log_read: 0 };
@@ -37,11 +42,17 @@ impl Traffic {
             master.create_topic(&topic, queues).await;
             let nameserver = Admin::new(nameserver.trim_start_matches("http://"));
             eventually("a route", async || nameserver.route(&topic).await).await;
-            traffic.audited.extend((0..queues).map(|queue| (Lane { ordered, queue }, 0)));
+            traffic.audited.extend((0..queues).map(|queue| (Lane { ordered, set: 0, queue }, 0)));
         }
-        let request = json!({"topic": traffic.topic(false), "ordered_topic": traffic.topic(true), "rate": rate});
+        let request =
+            json!({"topic": traffic.topic(false), "ordered_topic": traffic.topic(true), "rate": rate, "probe": probe});
         traffic.driver.ask_ok::<bool>("traffic", request).await;
         traffic
+    }
+
+    /// Creates the plain topic on one more set.
+    pub async fn spread_to(&mut self, master: &Admin) {
+        master.create_topic(&self.topic, PLAIN_QUEUES).await;
     }
 
     fn topic(&self, ordered: bool) -> String {
@@ -57,10 +68,8 @@ impl Traffic {
     /// Checks the ledger against what `master` has stored since the last audit, and reads the client's log.
     pub async fn audit(&mut self, master: &Admin) {
         for (lane, offset) in self.audited.clone() {
-            let mut stored = master.read_queue_from(&self.topic(lane.ordered), lane.queue, offset).await;
-            stored.iter_mut().for_each(|(_, body)| *body = body.trim_end().to_owned());
-            self.ledger.audit(Place { lane, offset }, &stored);
-            self.audited.extend(stored.last().map(|(last, _)| (lane, last + 1)));
+            let last = self.audit_from(Place { lane, offset }, master).await;
+            self.audited.extend(last.map(|last| (lane, last + 1)));
         }
         let log = self.driver.log();
         assert!(self.sdk == Sdk::Go || !log.is_empty(), "the Java client logs somewhere else");
@@ -72,6 +81,21 @@ impl Traffic {
     pub async fn audit_everything(&mut self, master: &Admin) {
         self.audited.values_mut().for_each(|offset| *offset = 0);
         self.audit(master).await;
+    }
+
+    /// Checks the ledger against everything that a further set holds. Only the plain topic reaches one.
+    pub async fn audit_set(&mut self, set: u32, master: &Admin) {
+        for queue in 0..PLAIN_QUEUES {
+            self.audit_from(Place { lane: Lane { ordered: false, set, queue }, offset: 0 }, master).await;
+        }
+    }
+
+    /// Returns the last offset that is stored.
+    async fn audit_from(&mut self, from: Place, master: &Admin) -> Option<u64> {
+        let mut stored = master.read_queue_from(&self.topic(from.lane.ordered), from.lane.queue, from.offset).await;
+        stored.iter_mut().for_each(|(_, body)| *body = body.trim_end().to_owned());
+        self.ledger.audit(from, &stored);
+        stored.last().map(|(last, _)| *last)
     }
 
     /// The client library's own log.

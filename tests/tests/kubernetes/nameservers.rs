@@ -53,7 +53,7 @@ async fn new_nameservers_are_ready_only_with_every_route_and_the_kv_config() {
     assert_eq!(nameservers.len(), 2);
     for nameserver in nameservers {
         for topic in &topics {
-            assert_eq!(nameserver.route(topic).await.map(|route| route.queue_datas.len()), Some(2), "{topic}");
+            assert_eq!(nameserver.route(topic).await.map(|route| route.queue_datas.len()), Some(3), "{topic}");
         }
         let answer = nameserver.call_ok(kv(request::GET_KV_CONFIG)).await;
         assert_eq!(answer.fields.get("value"), Some("demo-broker-0:2"));

@@ -30,6 +30,12 @@ fn a_bad_spec_is_refused_with_a_sentence_that_says_what_to_change() {
         (json!({"brokers": {"sets": 65}}), "choose 1 to 64 replica sets"),
         (json!({"brokers": {"replicas": -1}}), "choose 1 to 5 replicas"),
         (json!({"brokers": {"minInSync": 3}}), "choose a minInSync from 1 to the number of replicas"),
+        (json!({"brokers": {"autoscaling": {"maxSets": 3}}}), "give targetMessagesPerSecond or targetBytesPerSecond"),
+        (
+            json!({"brokers": {"autoscaling": {"minSets": 4, "maxSets": 3, "targetBytesPerSecond": 1}}}),
+            "not above maxSets",
+        ),
+        (json!({"brokers": {"storage": {"autoGrow": {"limit": "5Gi"}}}}), "that is not below size"),
         (json!({"brokers": {"replica": 3}}), "unknown field \"spec.brokers.replica\""),
         (json!({"brokers": {"storage": {"size": "10GB"}}}), "with its unit, such as 10Gi"),
         (json!({"brokers": {"storage": {"size": "500m"}}}), "at least 256Mi"),
@@ -53,12 +59,8 @@ fn an_edit_that_could_lose_messages_is_refused() {
         cluster["spec"]["brokers"]["storage"] = storage;
         cluster
     };
-    assert_refused(&namespace, &small(1, 2), "sets cannot be lowered");
-    assert_refused(&namespace, &small(2, 1), "replicas cannot be lowered");
-    assert_refused(&namespace, &with_storage(json!({"size": "2Gi"})), "keep the present size");
+    assert_refused(&namespace, &with_storage(json!({"size": "1000Mi"})), "volumes cannot shrink");
     assert_refused(&namespace, &with_storage(json!({"size": "1Gi", "storageClassName": "a"})), "keep storageClassName");
-    // Leaving a field out is an edit to its default.
-    assert_refused(&namespace, &resource("demo", json!({})), "sets cannot be lowered");
 
     namespace.wait("statefulset/demo-broker-1", "to exist", |_| true);
     namespace.apply(&with_storage(json!({"size": "1024Mi"})));
@@ -71,6 +73,7 @@ fn the_production_example_and_the_longest_name_without_a_spec_are_carried_out() 
     let namespace = Namespace::without_pods("accepted");
     let name = "a".repeat(40);
     namespace.apply_example("production.yaml");
+    namespace.apply_example("topics.yaml");
     let mut bare = resource(&name, json!({}));
     bare.as_object_mut().unwrap().remove("spec");
     namespace.apply(&bare);
@@ -115,7 +118,7 @@ fn clusters_that_cannot_be_carried_out_say_why_and_stall_no_other() {
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn a_bad_config_value_is_explained_and_cured_by_an_edit_but_a_running_broker_waits_for_its_restart() {
+fn a_bad_config_value_is_explained_and_cured_by_an_edit_and_never_reaches_a_running_broker() {
     let namespace = Namespace::new("config");
     let with_flush = |value| {
         let mut cluster = small(1, 1);
@@ -132,11 +135,11 @@ fn a_bad_config_value_is_explained_and_cured_by_an_edit_but_a_running_broker_wai
 
     namespace.apply(&with_flush("SYNC_FLUSH"));
     namespace.ready();
-    let pod = namespace.get("pod/demo-broker-0-0");
-    namespace.apply(&with_flush("ASYNC_FLUSH"));
-    let cluster = namespace.wait_reason("demo", "UpToDate", "RestartNeeded");
-    assert!(message(&cluster, "UpToDate").contains("spec: demo-broker-0-0."), "{cluster:#}");
-    assert_eq!(namespace.get("pod/demo-broker-0-0")["metadata"], pod["metadata"]);
-    namespace.restart("demo-broker-0-0");
+    let (runs, file) = (namespace.broker_runs(), namespace.get("configmap/demo-broker-0"));
+    namespace.apply(&with_flush("SOON"));
+    let cluster = namespace.wait_reason("demo", "UpToDate", "InvalidConfig");
+    assert!(message(&cluster, "UpToDate").contains(r#"flushDiskType: bad value "SOON""#), "{cluster:#}");
+    namespace.apply(&with_flush("SYNC_FLUSH"));
     namespace.wait_reason("demo", "UpToDate", "Current");
+    assert_eq!((namespace.broker_runs(), namespace.get("configmap/demo-broker-0")), (runs, file));
 }

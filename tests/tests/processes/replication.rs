@@ -50,7 +50,7 @@ pub async fn assert_holds(replica: &Server, expected: &[String]) {
     assert_eq!(admin.read_queue("orders", 0).await, expected);
 }
 
-async fn wait_for_log(server: &Server, text: &str) {
+pub async fn wait_for_log(server: &Server, text: &str) {
     until(&format!("{text:?} in the log"), async || server.log().contains(text)).await;
 }
 

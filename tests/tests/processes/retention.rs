@@ -174,3 +174,33 @@ async fn a_full_disk_refuses_sends_keeps_serving_reads_and_resumes_by_itself() {
     acknowledged.sort();
     assert_eq!(bodies(&client.receive(acknowledged.len()).await), acknowledged);
 }
+
+#[tokio::test]
+async fn a_lagging_group_stops_writes_before_the_disk_is_full_until_the_user_opts_in_to_a_counted_loss() {
+    let volume = match SmallVolume::mount("32m").await {
+        Ok(volume) => volume,
+        Err(why) => return cannot_run(&format!("it needs Linux and the right to mount a tmpfs: {why}")),
+    };
+    let (nameserver, store) = (Server::nameserver("").await, format!("{}/store", volume.path()));
+    let mut broker = Server::new_broker(Maker::Gantry, &nameserver.address(), "cleanResourceInterval=100");
+    broker.configure(&format!("mappedFileSizeCommitLog=1048576 diskMaxUsedSpaceRatio=50 storePathRootDir={store}"));
+    broker.start().await;
+    let (admin, body) = (broker.admin(), vec![b'x'; 256 << 10]);
+    admin.create_topic("orders", 1).await;
+    admin.commit_offset("lagging", "orders", 0, 0).await;
+    while admin.send("orders", 0, body.clone()).await.code == response::SUCCESS {
+        admin.commit_offset("prompt", "orders", 0, admin.max_offset("orders", 0).await).await;
+    }
+    let space = rustix::fs::statvfs(store.as_str()).unwrap();
+    assert!(space.f_bavail * space.f_frsize > 4 << 20, "{} blocks are free", space.f_bavail);
+    assert_eq!((admin.min_offset("orders", 0).await, admin.fact("unconsumedMessagesDeleted").await), (0, "0".into()));
+
+    broker.set("cleanFileForciblyEnable", true);
+    broker.write_config();
+    until("sends to resume", async || admin.send("orders", 0, "after").await.code == response::SUCCESS).await;
+    until("the loss to be counted", async || {
+        let lost = admin.min_offset("orders", 0).await;
+        lost > 0 && admin.fact("unconsumedMessagesDeleted").await == lost.to_string()
+    })
+    .await;
+}

@@ -12,9 +12,9 @@ const TOPIC: &str = "timed";
 const DISTINCT_TIMES: u64 = 50_000;
 
 pub async fn measure(maker: Maker) -> Vec<Figure> {
-    let mut figures = run(maker, 1, if maker == Maker::Apache { 60 } else { 15 }).await;
+    let mut figures = run(maker, 1, if maker == Maker::Apache { 60 } else { 20 }).await;
     if maker == Maker::Gantry {
-        figures.extend(run(maker, 10, 70).await);
+        figures.extend(run(maker, 10, 130).await);
     }
     figures
 }

@@ -38,20 +38,24 @@ fn succeed(outcome: Result<String, String>) -> String {
     outcome.unwrap_or_else(|errors| panic!("{errors}"))
 }
 
-fn get(arguments: &str) -> Value {
+pub fn get(arguments: &str) -> Value {
     serde_json::from_str(&succeed(try_kubectl(&format!("get -o json {arguments}"), ""))).expect("kubectl prints JSON")
 }
 
-fn list(arguments: &str) -> Vec<Value> {
+pub fn list(arguments: &str) -> Vec<Value> {
     get(arguments)["items"].as_array().cloned().unwrap_or_default()
 }
 
-fn text(value: &Value) -> String {
+pub fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 
 pub fn kubectl(arguments: &str) {
     succeed(try_kubectl(arguments, ""));
+}
+
+pub fn apply(object: &Value) {
+    succeed(try_kubectl("apply -f -", &object.to_string()));
 }
 
 pub fn kubelab(arguments: &str) {
@@ -112,7 +116,7 @@ impl Lab {
         let cluster = json!({"apiVersion": "rocketmq.gantry.dev/v1alpha1", "kind": "RocketMQCluster",
             "metadata": {"name": lab.name, "namespace": lab.namespace},
             "spec": {"brokers": {"replicas": shape.replicas, "config": config, "topologySpreadConstraints": apart}}});
-        succeed(try_kubectl("apply -f -", &cluster.to_string()));
+        apply(&cluster);
         lab.kubectl("wait --for condition=Ready rmq/drill --timeout 5m");
         lab
     }

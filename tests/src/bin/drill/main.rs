@@ -4,6 +4,7 @@
 
 mod fault;
 mod lab;
+mod operations;
 mod plan;
 mod replicas;
 mod report;
@@ -38,6 +39,9 @@ struct Arguments {
     /// Instead, run once each what the figures leave out: the rarer faults, three replicas and SYNC_FLUSH
     #[arg(long, conflicts_with_all = ["faults", "rounds", "soak", "replicas", "sync_flush", "cluster"])]
     proof: bool,
+    /// Instead, measure an upgrade, a new set with many topics, and the operator's memory
+    #[arg(long, exclusive = true)]
+    operations: bool,
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u32).range(2..=3))]
     replicas: u32,
     #[arg(long)]
@@ -72,6 +76,10 @@ fn sdk_named(name: &str) -> Result<Sdk, &'static str> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let arguments = Arguments::parse();
+    if arguments.operations {
+        operations::measure().await;
+        return ExitCode::SUCCESS;
+    }
     let mut report = Report::new(&arguments.out);
     for legs in plan::plan(&arguments).chunk_by(|one, next| one.shape == next.shape) {
         let lab = arguments.cluster.as_deref().map_or_else(|| Lab::create(legs[0].shape), Lab::existing);

@@ -5,7 +5,7 @@ use std::process::Command;
 use gantry_tests::repository;
 use serde_json::{Value, json};
 
-use crate::support::{Namespace, run, small, text, wait_for};
+use crate::support::{Namespace, resource, run, small, text, wait_for};
 
 const CRD: &str = "crd/rocketmqclusters.rocketmq.gantry.dev";
 const OWNED: &str =
@@ -24,12 +24,8 @@ async fn a_new_leader_keeps_clusters_of_one_name_apart_and_writes_nothing_to_the
     namespaces.iter().for_each(|namespace| drop(namespace.ready()));
     let before = namespaces.each_ref().map(settled_activity);
 
-    let operator = Namespace::of_operator();
-    let holder = |lease: &Value| lease["spec"]["holderIdentity"].as_str().map(str::to_owned);
-    let leader = holder(&operator.get("lease/gantry-operator")).unwrap();
-    assert_eq!(operator.get("deployment/gantry-operator")["status"]["readyReplicas"], 2);
-    operator.kubectl(&format!("delete pod {leader}"));
-    operator.wait("lease/gantry-operator", "to change hands", |lease| holder(lease).is_some_and(|new| new != leader));
+    assert_eq!(Namespace::of_operator().get("deployment/gantry-operator")["status"]["readyReplicas"], 2);
+    Namespace::restart_operator();
 
     for (namespace, before) in namespaces.iter().zip(before) {
         if let Some(requests) = &before.requests {
@@ -107,8 +103,19 @@ fn helm_upgrades_the_crd_and_leaves_clusters_in_place_when_it_uninstalls() {
     // As if an earlier release had installed a CRD without the short name.
     let remove = r#"[{"op":"remove","path":"/spec/names/shortNames"}]"#;
     namespace.kubectl(&format!("patch {CRD} --type json --patch {remove}"));
-    helm("upgrade gantry ./gantry --reuse-values", "").unwrap();
+    namespace.apply(&resource("pinned", json!({"image": image})));
+    let pinned = namespace.wait("statefulset/pinned-broker-0", "to exist", |_| true);
+    let next = if std::env::var_os("GANTRY_TEST_IMAGE").is_none() { " --set image.tag=next" } else { "" };
+    helm(&format!("upgrade gantry ./gantry --reuse-values --wait{next}"), "").unwrap();
     assert_eq!(namespace.get(CRD)["spec"]["names"]["shortNames"], json!(["rmq"]));
+    if !next.is_empty() {
+        namespace.wait("statefulset/demo-broker-0", "to follow the chart", |set| {
+            set["spec"]["template"]["spec"]["containers"][0]["image"] == "gantry:next"
+        });
+        namespace.patch("rocketmqclusters/pinned", json!({"spec": {"brokers": {"replicas": 3}}}));
+        let seen = namespace.wait("statefulset/pinned-broker-0", "to grow", |set| set["spec"]["replicas"] == 3);
+        assert_eq!(seen["spec"]["template"], pinned["spec"]["template"]);
+    }
 
     helm("uninstall gantry --wait", "").unwrap();
     assert_eq!(namespace.get("rocketmqclusters/demo")["metadata"]["deletionTimestamp"], Value::Null);

@@ -3,28 +3,17 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use gantry_tests::{cannot_run, numbered};
+use gantry_tests::numbered;
 use serde_json::{Value, json};
 
 use crate::failover::faults::Pod;
-use crate::support::{Namespace, condition, small, text};
-
-/// Runs a command when it is dropped, so that a failure here does not fail the tests that follow.
-struct Undo(String);
-
-impl Drop for Undo {
-    fn drop(&mut self) {
-        if let Err(errors) = Namespace::of_operator().try_kubectl(&self.0) {
-            eprintln!("kubectl {}: {errors}", self.0);
-        }
-    }
-}
+use crate::support::{Namespace, Undo, condition, is_in_lab, small, text};
 
 #[tokio::test]
 #[ignore = "needs Kubernetes"]
 async fn masters_move_for_a_drain_and_fail_over_whatever_has_become_of_the_operator() {
-    if std::env::var_os("GANTRY_TEST_IMAGE").is_some() {
-        return cannot_run("it injects faults, which only the lab allows");
+    if !is_in_lab() {
+        return;
     }
     let namespace = Namespace::new("outages");
     namespace.apply(&small(1, 2));

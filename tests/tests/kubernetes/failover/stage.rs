@@ -6,11 +6,11 @@ use gantry_protocol::Command;
 use gantry_protocol::body::{KvTable, MASTER_ID};
 use gantry_protocol::code::request;
 use gantry_replication::{RECORD_ANNOTATION, Record};
-use gantry_tests::{Admin, Driver, Queue, Sdk, cannot_run, until};
+use gantry_tests::{Admin, Driver, Queue, Sdk, until};
 use serde_json::json;
 
 use super::faults::Pod;
-use crate::support::{Namespace, small, text, wait_for};
+use crate::support::{Namespace, is_in_lab, small, text, wait_for};
 
 pub const SET: &str = "demo-broker-0";
 pub const TOPIC: &str = "orders";
@@ -24,8 +24,7 @@ pub struct Stage {
 impl Stage {
     /// With two nameservers and [`TOPIC`], which has one queue on each set. `None` outside the lab.
     pub async fn new(purpose: &str, sets: u32, replicas: u32) -> Option<Self> {
-        if std::env::var_os("KUBELAB_DIR").is_none() || std::env::var_os("GANTRY_TEST_IMAGE").is_some() {
-            cannot_run("it injects faults, which only the lab allows");
+        if !is_in_lab() {
             return None;
         }
         let namespace = Namespace::new(purpose);

@@ -1,8 +1,10 @@
 //! The cluster of a test. It is called `demo`, as in the example.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
-use super::{Namespace, wait_for};
+use super::{Namespace, text, wait_for};
 
 pub fn resource(name: &str, spec: Value) -> Value {
     json!({"apiVersion": "rocketmq.gantry.dev/v1alpha1", "kind": "RocketMQCluster", "metadata": {"name": name},
@@ -59,6 +61,45 @@ impl Namespace {
             let all = slices["items"].as_array().unwrap().iter().filter_map(|slice| slice["endpoints"].as_array());
             all.flatten().map(|endpoint| &endpoint["targetRef"]["name"]).eq([&json!(pod)])
         });
+    }
+
+    pub fn edit_brokers(&self, brokers: Value) {
+        self.patch("rmq/demo", json!({"spec": {"brokers": brokers}}));
+    }
+
+    /// Waits until the message of a condition has these words for the present spec.
+    pub fn wait_words(&self, kind: &str, words: &str) -> Value {
+        self.wait("rmq/demo", &format!("to say {words:?} in {kind}"), |cluster| {
+            cluster["status"]["observedGeneration"] == cluster["metadata"]["generation"]
+                && condition(cluster, kind)["message"].as_str().is_some_and(|message| message.contains(words))
+        })
+    }
+
+    /// Waits until the sets are in these phases, and there are no others.
+    pub fn wait_phases(&self, phases: &[&str]) {
+        self.wait("rmq/demo", &format!("to have the phases {phases:?}"), |cluster| {
+            cluster["status"]["sets"].as_array().is_some_and(|sets| sets.iter().map(|set| &set["phase"]).eq(phases))
+        });
+    }
+
+    /// By name, the UID and the number of restarts of each broker pod.
+    pub fn broker_runs(&self) -> BTreeMap<String, [Value; 2]> {
+        let run = |pod: &Value| {
+            [&pod["metadata"]["uid"], &pod["status"]["containerStatuses"][0]["restartCount"]].map(Value::clone)
+        };
+        let pods = self.list("pods -l app.kubernetes.io/component=broker");
+        pods.iter().map(|pod| (text(&pod["metadata"]["name"]).to_owned(), run(pod))).collect()
+    }
+
+    /// Deletes the operator replica that leads, and waits until another does.
+    pub fn restart_operator() {
+        let operator = Self::of_operator();
+        let holder = |lease: &Value| lease["spec"]["holderIdentity"].as_str().map(str::to_owned);
+        let leader =
+            holder(&operator.wait("lease/gantry-operator", "to be held", |lease| holder(lease).is_some())).unwrap();
+        operator.kubectl(&format!("delete pod {leader} --ignore-not-found"));
+        operator
+            .wait("lease/gantry-operator", "to change hands", |lease| holder(lease).is_some_and(|new| new != leader));
     }
 
     pub fn wait_event(&self, words: &str) {

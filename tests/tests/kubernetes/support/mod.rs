@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 pub use cluster::{condition, resource, small};
-pub use namespace::Namespace;
+pub use namespace::{Namespace, Undo};
 
 const PATIENCE: Duration = Duration::from_secs(240);
 
@@ -37,6 +37,15 @@ pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Result<T, String>) -
         }
         std::thread::sleep(Duration::from_secs(1));
     }
+}
+
+/// Whether the test may inject faults and reach pods directly. If not, it has been reported as skipped.
+pub fn is_in_lab() -> bool {
+    let is_lab = std::env::var_os("KUBELAB_DIR").is_some() && std::env::var_os("GANTRY_TEST_IMAGE").is_none();
+    if !is_lab {
+        gantry_tests::cannot_run("it injects faults, which only the lab allows");
+    }
+    is_lab
 }
 
 pub fn text(value: &serde_json::Value) -> &str {

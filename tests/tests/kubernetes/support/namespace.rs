@@ -94,6 +94,17 @@ impl Namespace {
     }
 }
 
+/// Runs kubectl when it is dropped, so that a failure does not fail the tests that follow.
+pub struct Undo(pub String);
+
+impl Drop for Undo {
+    fn drop(&mut self) {
+        if let Err(errors) = Namespace::of_operator().try_kubectl(&self.0) {
+            eprintln!("kubectl {}: {errors}", self.0);
+        }
+    }
+}
+
 impl Drop for Namespace {
     fn drop(&mut self) {
         if std::thread::panicking() && std::env::var_os("GANTRY_TEST_SHELL_IMAGE").is_some() {
@@ -106,7 +117,8 @@ impl Drop for Namespace {
             return;
         }
         if self.temporary
-            && let Err(errors) = self.try_kubectl(&format!("delete namespace {} --wait=false", self.name))
+            && let Err(errors) =
+                self.try_kubectl(&format!("delete namespace {} --wait=false --ignore-not-found", self.name))
         {
             eprintln!("the namespace {} is left behind: {errors}", self.name);
         }

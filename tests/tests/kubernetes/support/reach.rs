@@ -92,7 +92,7 @@ impl Namespace {
         assert_eq!(bodies(&client.receive(sent.len()).await), sent);
     }
 
-    fn start_client_pod(&self) {
+    pub fn start_client_pod(&self) {
         let security = json!({"runAsNonRoot": true, "runAsUser": 1000, "allowPrivilegeEscalation": false,
             "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}});
         let container = json!({"name": "client", "image": std::env::var("GANTRY_TEST_SHELL_IMAGE").unwrap(),
@@ -101,7 +101,7 @@ impl Namespace {
         let spec = json!({"containers": [container], "volumes": [{"name": "tmp", "emptyDir": {}}],
             "terminationGracePeriodSeconds": 0});
         self.wait("serviceaccount/default", "to exist", |_| true);
-        self.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "client"}, "spec": spec}));
+        self.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "client", "labels": {"app": "client"}}, "spec": spec}));
         self.wait("pod/client", "to start", |pod| condition(pod, "Ready")["status"] == "True");
         let driver = std::fs::read(drivers_dir().join("go-driver")).unwrap();
         run(self.command("exec -i client -- sh -c").arg("cat >/tmp/go-driver && chmod +x /tmp/go-driver"), &driver)
