@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use gantry_protocol::scaling::{Blocker, READ_ONLY_GRACE, Stage, StageOrder, Survey};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 
 use crate::cluster::Cluster;
 use crate::crd::Phase;
@@ -75,7 +76,13 @@ fn last_phase(cluster: &Cluster, set: &Set) -> Phase {
 
 fn unheard(cluster: &Cluster, observed: &Observed, set: &Set) -> Progress {
     let phase = last_phase(cluster, set);
-    let has_never_led = phase == Phase::Preparing && observed.record(set).is_none_or(|record| record.is_blank());
+    // Volumes that are older than the Lease may hold what an earlier master acknowledged.
+    let leased = observed.lease(set).and_then(|lease| lease.metadata.creation_timestamp.as_ref());
+    let is_new =
+        |claim: &PersistentVolumeClaim| leased.is_some() && claim.metadata.creation_timestamp.as_ref() >= leased;
+    let has_never_led = phase == Phase::Preparing
+        && observed.record(set).is_none_or(|record| record.is_blank())
+        && observed.claims_of(set).iter().all(|(_, claim)| is_new(claim));
     let is_down = !set.replicas().any(|(replica, _)| observed.is_ready(set, replica));
     match set.fate {
         Fate::Stays if phase == Phase::Serving => Progress::at(phase),

@@ -118,6 +118,12 @@ fn a_set_that_is_down_is_kept_unless_it_has_never_had_a_master() {
     world.settle();
     world.edit(json!({}));
     assert_eq!(phase(&world), Some(Phase::Removing));
+
+    world.bind_claim(PODS[0], "10Gi");
+    for (kind, name, year) in [("PersistentVolumeClaim", "data-demo-broker-1-0", 2020), ("Lease", SECOND, 2021)] {
+        world.object(kind, name)["metadata"]["creationTimestamp"] = json!(format!("{year}-01-01T00:00:00Z"));
+    }
+    assert_eq!(phase(&world), Some(Phase::Preparing));
 }
 
 #[test]

@@ -18,14 +18,14 @@ pub async fn measure() {
     kubectl("create namespace operations");
     apply(&resource("Cluster", "demo", json!({"brokers": {"sets": 2, "storage": {"size": "1Gi"}}})));
     wait("the cluster", async || is(&cluster(), "Ready")).await;
-    upgrade().await;
+    edit_under_load().await;
     scale_out().await;
     kubectl("--namespace operations delete rmq demo");
     crowd().await;
     kubectl("delete namespace operations --wait=false");
 }
 
-async fn upgrade() {
+async fn edit_under_load() {
     let (nameserver, mut clients) = (nameserver(), Vec::new());
     for sdk in Sdk::ALL {
         let mut client = Traffic::start_with(sdk, &nameserver, &set(0), 200.0 / 3.0, false).await;
@@ -42,17 +42,30 @@ async fn upgrade() {
         all
     })
     .await;
-    let (began, from) = (Instant::now(), now());
-    kubectl(r#"--namespace operations patch rmq demo --type merge --patch {"spec":{"image":"gantry:next"}}"#);
-    wait("the upgrade", async || ["UpToDate", "Ready"].iter().all(|kind| is(&cluster(), kind))).await;
-    println!("| An upgrade of 2 sets of 2 under load | {:.0} s |", began.elapsed().as_secs_f64());
-    let (mut failed, mut longest_ms, window) = (0, 0, from..now());
-    for client in &mut clients {
-        client.collect().await;
-        let outage = client.ledger.outage(&window, &[Stream::Sync, Stream::Async, Stream::Ordered]);
-        (failed, longest_ms) = (failed + outage.failed, outage.acks.length().max(longest_ms));
+    for (what, spec) in [
+        ("An upgrade of 2 sets of 2", json!({"image": "gantry:next"})),
+        ("From 2 replicas to 1", json!({"brokers": {"replicas": 1}})),
+        ("An upgrade of 2 sets of 1", json!({"image": "gantry:dev"})),
+        ("From 1 replica to 2", json!({"brokers": {"replicas": 2}})),
+    ] {
+        let (began, from) = (Instant::now(), now());
+        kubectl(&format!("--namespace operations patch rmq demo --type merge --patch {}", json!({"spec": spec})));
+        wait(what, async || is_settled(&cluster())).await;
+        let (seconds, window, mut failed, mut longest_ms) = (began.elapsed().as_secs_f64(), from..now(), 0, 0);
+        for client in &mut clients {
+            client.collect().await;
+            let outage = client.ledger.outage(&window, &[Stream::Sync, Stream::Async, Stream::Ordered]);
+            (failed, longest_ms) = (failed + outage.failed, outage.acks.length().max(longest_ms));
+        }
+        println!("| {what} | {seconds:.0} s, {failed} failed sends, longest gap between acks {longest_ms} ms |");
     }
-    println!("| Failed sends in it | {failed} |\n| Longest gap between acks in it | {longest_ms} ms |");
+}
+
+/// The last surplus pod is gone too.
+fn is_settled(cluster: &Value) -> bool {
+    let wanted = 2 * cluster["spec"]["brokers"]["replicas"].as_u64().unwrap_or_default();
+    ["UpToDate", "Ready", "Scaled"].iter().all(|kind| is(cluster, kind))
+        && list("--namespace operations pods -l app.kubernetes.io/component=broker").len() as u64 == wanted
 }
 
 async fn scale_out() {
