@@ -112,7 +112,10 @@ async fn serve(node: Arc<Node>, socket: TcpStream, id: ConnectionId, origin: Ori
     node.clients.lock().disconnected(id);
     // Members whose broker goes away have not left their groups.
     if dispatcher.had_heartbeat && !closing.is_cancelled() {
-        let rebalance = node.roster.lock().disconnected(id);
+        let rebalance = match origin.relayed {
+            true => node.roster.lock().relay_ended(id, Instant::now()),
+            false => node.roster.lock().disconnected(id),
+        };
         node.roster_changed(&rebalance);
     }
     let _ = tokio::time::timeout(PARTING_TIME, part(socket)).await;

@@ -16,7 +16,15 @@ pub struct ConnectionId(pub u64);
 struct Presence {
     member: Member,
     connections: BTreeSet<ConnectionId>,
+    /// A connection of its own has closed since its last heartbeat.
+    has_hung_up: bool,
     expires: Instant,
+}
+
+impl Presence {
+    fn unconnected(member: Member, now: Instant) -> Self {
+        Self { member, connections: BTreeSet::new(), has_hung_up: false, expires: now + INHERITED_LIFETIME }
+    }
 }
 
 /// Methods that change who is in a group return the groups that should rebalance.
@@ -39,7 +47,10 @@ impl Roster {
         // Java raises a subscription's version at every rebalance, so only the topics may cause another.
         let rebalance = before.is_none_or(|before| !before.subscriptions.keys().eq(member.subscriptions.keys()));
         connections.get_or_insert_default().insert(on);
-        members.insert(client.to_owned(), Presence { member, connections: connections.unwrap_or_default(), expires });
+        members.insert(
+            client.to_owned(),
+            Presence { member, connections: connections.unwrap_or_default(), has_hung_up: false, expires },
+        );
         rebalance
     }
 
@@ -49,7 +60,23 @@ impl Roster {
 
     /// Removes the members whose last connection this was.
     pub fn disconnected(&mut self, connection: ConnectionId) -> Vec<String> {
-        self.remove_where(|_, _, presence| presence.connections.remove(&connection) && presence.connections.is_empty())
+        self.remove_where(|_, _, presence| {
+            let was_its = presence.connections.remove(&connection);
+            presence.has_hung_up |= was_its;
+            was_its && presence.connections.is_empty()
+        })
+    }
+
+    /// A relayed connection also ends when its relay stops, and few clients send a heartbeat when they reconnect.
+    /// So a member that was known only that way gets the time for its next one.
+    pub fn relay_ended(&mut self, connection: ConnectionId, now: Instant) -> Vec<String> {
+        self.remove_where(|_, _, presence| {
+            let was_last = presence.connections.remove(&connection) && presence.connections.is_empty();
+            if was_last {
+                presence.expires = presence.expires.min(now + INHERITED_LIFETIME);
+            }
+            was_last && presence.has_hung_up
+        })
     }
 
     pub fn expire(&mut self, now: Instant) -> Vec<String> {
@@ -64,11 +91,7 @@ impl Roster {
         }
         for (group, members) in logged {
             for (client, member) in members {
-                let presence = || Presence {
-                    member: member.clone(),
-                    connections: BTreeSet::new(),
-                    expires: now + INHERITED_LIFETIME,
-                };
+                let presence = || Presence::unconnected(member.clone(), now);
                 slot(&mut self.groups, group).entry(client.clone()).or_insert_with(presence);
             }
         }
@@ -88,8 +111,7 @@ impl Roster {
             if members.get(&client).is_none_or(|presence| presence.member != member) {
                 self.unwritten.insert((group.to_owned(), client.clone()));
             }
-            members
-                .insert(client, Presence { member, connections: BTreeSet::new(), expires: now + INHERITED_LIFETIME });
+            members.insert(client, Presence::unconnected(member, now));
         }
     }
 
@@ -200,6 +222,21 @@ mod tests {
         assert!(roster.disconnected(ONE).is_empty());
         assert_eq!(roster.disconnected(TWO), ["g"]);
         assert_eq!(roster.unwritten(), [("g".to_owned(), "c".to_owned(), None)]);
+    }
+
+    #[test]
+    fn a_member_outlasts_its_relay_unless_a_connection_of_its_own_has_closed_too() {
+        let (mut roster, now) = (Roster::default(), Instant::now());
+        let later = now + 3 * INHERITED_LIFETIME;
+        roster.heard("g", "c", member("t", "*", 1), ONE, later);
+        assert!(roster.relay_ended(ONE, now).is_empty());
+        assert_eq!(roster.expire(now + INHERITED_LIFETIME), ["g"]);
+
+        for connection in [ONE, TWO] {
+            roster.heard("g", "c", member("t", "*", 1), connection, later);
+        }
+        assert!(roster.disconnected(TWO).is_empty());
+        assert_eq!(roster.relay_ended(ONE, now), ["g"]);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gantry_protocol::body::{ConsumerOffsetTable, LockRequest, LockResponse, MessageQueue};
+use gantry_protocol::body::{ConsumerData, ConsumerOffsetTable, Heartbeat, LockRequest, LockResponse, MessageQueue};
 use gantry_protocol::code::{request, response};
 use gantry_protocol::{Client, ClientError, Command, fastjson};
 use gantry_tests::{Admin, BROKER, Driver, Maker, PATIENCE, Sdk, Server, Subscription, bodies, numbered, until};
@@ -74,6 +74,22 @@ async fn a_send_that_a_silent_master_never_answered_is_stored_once_by_its_succes
     }
     assert_eq!(set.replicas[slave].admin().read_queue("orders", 0).await, numbered("m", 0..102));
     assert!(!lock(&set.replicas[slave], "second").await && lock(&set.replicas[slave], "first").await);
+}
+
+#[tokio::test]
+async fn a_member_that_the_master_knows_only_through_a_slave_outlasts_that_slave() {
+    let (mut set, master, slave) = start().await;
+    let consumer = ConsumerData { group_name: "billing".into(), ..Default::default() };
+    let heartbeat = Heartbeat { client_id: "relayed".into(), consumer_data_set: vec![consumer], ..Default::default() };
+    let (client, admin) = (connect(&set.replicas[slave]).await, set.replicas[master].admin());
+    client
+        .call_ok(Command::request(request::HEART_BEAT).with_body(fastjson::to_vec(&heartbeat)), PATIENCE)
+        .await
+        .unwrap();
+    until("the member", async || admin.members("billing").await == ["relayed"]).await;
+    set.replicas[slave].kill().await;
+    until("the master to go on alone", async || set.api.record().in_sync_replicas().len() == 1).await;
+    assert_eq!(admin.members("billing").await, ["relayed"]);
 }
 
 #[tokio::test]
