@@ -74,6 +74,11 @@ impl Fault {
         matches!(self, Switchover | DeleteMaster | DrainMaster)
     }
 
+    /// Whether the master is lost without a handover.
+    pub fn is_crash(self) -> bool {
+        self.needs_new_master() && !self.is_planned()
+    }
+
     /// Whether the master goes without closing its connections.
     pub fn silences_master(self) -> bool {
         matches!(self, PowerMaster | FreezeMaster | CutMaster)

@@ -61,7 +61,7 @@ struct Arguments {
     /// Before each fault, wait until the master has led for this long; after 31 s every client has its address
     #[arg(long, value_name = "SECONDS", default_value_t = 0)]
     settle: u64,
-    /// Do not wait before a master's crash until the consumers have connected to the slaves
+    /// Keep the same clients from one crash of a master to the next, whether or not they have met the slaves
     #[arg(long)]
     at_once: bool,
     /// Where to write each round's result, and the logs

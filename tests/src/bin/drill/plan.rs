@@ -65,17 +65,20 @@ pub fn plan(arguments: &Arguments) -> Vec<Leg> {
     }
 
     let faults: Vec<Fault> = chosen(&Fault::FIGURES);
-    let repeated = |faults: &[Fault]| faults.iter().flat_map(|&fault| vec![fault; arguments.rounds]).collect();
+    // A client that reconnects during a failover can stay with the master by both addresses, and so never meet the
+    // slave. Unless that is wanted, each crash gets new clients.
+    let legs_of = |faults: &[Fault], clients: &[Sdk]| {
+        let rounds: Vec<_> = faults.iter().flat_map(|&fault| vec![fault; arguments.rounds]).collect();
+        let runs = rounds.chunk_by(|one, next| arguments.at_once || !(one.is_crash() || next.is_crash()));
+        runs.map(|run| Leg { clients: clients.into(), ..leg(shape, run.into()) }).collect::<Vec<_>>()
+    };
     if !arguments.clients.is_empty() {
-        return vec![leg(shape, repeated(&faults))];
+        return legs_of(&faults, &arguments.clients);
     }
     // A silent master costs the Go client two minutes every time, so Go gets one such round of its own.
     let (silent, others): (Vec<_>, Vec<_>) = faults.into_iter().partition(|fault| fault.silences_master());
-    let mut legs = vec![
-        leg(shape, repeated(&others)),
-        Leg { clients: vec![Sdk::Java4, Sdk::Java5], ..leg(shape, repeated(&silent)) },
-        Leg { clients: vec![Sdk::Go], hold: GO_HOLD, ..leg(shape, silent.into_iter().take(1).collect()) },
-    ];
-    legs.retain(|leg| !leg.faults.is_empty());
+    let mut legs = legs_of(&others, &Sdk::ALL);
+    legs.extend(legs_of(&silent, &[Sdk::Java4, Sdk::Java5]));
+    legs.extend(silent.first().map(|&fault| Leg { clients: vec![Sdk::Go], hold: GO_HOLD, ..leg(shape, vec![fault]) }));
     legs
 }

@@ -62,13 +62,14 @@ pub async fn confirm(roles: &Roles) -> Result<(), String> {
     Ok(())
 }
 
-/// Whether every consumer has sent a heartbeat to every slave, as it does within a minute of a slave's start.
-pub async fn know_all_consumers(roles: &Roles) -> bool {
-    let mut counts = Vec::new();
+/// Whether every replica has had heartbeats from this many consumers.
+pub async fn know_consumers(roles: &Roles, consumers: usize) -> bool {
+    let mut all = true;
     for pod in roles.all() {
-        counts.push(facts(&pod.admin()).await.map(|facts| facts.table["groupMembers"].clone()));
+        let known = facts(&pod.admin()).await.and_then(|facts| facts.table["groupMembers"].parse::<usize>().ok());
+        all &= known >= Some(consumers);
     }
-    counts.iter().all(|count| count.is_some() && *count == counts[0])
+    all
 }
 
 async fn facts(broker: &gantry_tests::Admin) -> Option<KvTable> {

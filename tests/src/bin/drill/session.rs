@@ -52,9 +52,10 @@ impl<'a> Session<'a> {
 
     pub async fn round(&mut self, fault: Fault) -> Round {
         sleep(Duration::from_secs(self.arguments.settle).saturating_sub(self.led_since.elapsed())).await;
-        if self.leg.waits_for_go && !self.arguments.at_once && fault.needs_new_master() && !fault.is_planned() {
+        if self.leg.waits_for_go && !self.arguments.at_once && fault.is_crash() {
             let since = Instant::now();
-            while !replicas::know_all_consumers(&self.roles).await && since.elapsed() < PATIENCE {
+            let consumers = self.leg.clients.iter().map(|&sdk| if sdk == Sdk::Go { 2 } else { 3 }).sum();
+            while !replicas::know_consumers(&self.roles, consumers).await && since.elapsed() < PATIENCE {
                 sleep(Duration::from_millis(500)).await;
             }
         }
