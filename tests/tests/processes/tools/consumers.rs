@@ -105,9 +105,15 @@ async fn question(console: &mut Console, client: &mut Driver, id: &str, message:
         "ConsumeFromWhere: CONSUME_FROM_FIRST_OFFSET",
     ];
     console.check(&format!("consumerConnection -g {group}"), &connection).await;
-    console.check(&format!("consumerStatus -g {group}"), &[&format!("1 {id} *")]).await;
     let inside = ["PROP_CONSUME_TYPE*: CONSUME_PASSIVELY", "orders broker-a 0 3", "orders broker-a 1 1"];
-    console.check(&format!("consumerStatus -g {group} -i {id}"), &inside).await;
+    for (option, lines) in [(String::new(), &[&*format!("1 {id} *")][..]), (format!("-i {id}"), &inside)] {
+        let command = format!("consumerStatus -g {group} {option}");
+        match client.sdk() {
+            // From its first sample of statistics to its second, 10 s later, it divides by zero and fails on the NaN.
+            Sdk::Go => console.wait_for(&command, lines).await,
+            _ => console.check(&command, lines).await,
+        };
+    }
 
     for (command, message_id) in [("queryMsgById", &message.offset_id), ("queryMsgByUniqueKey", &message.id)] {
         let push = format!("{command} -t orders -i {message_id} -g {group} -d {id}");
