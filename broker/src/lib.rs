@@ -7,6 +7,7 @@
 //! A message that is `held` back waits for its `timers` or `transactions`, which the master's `office` runs.
 //! `scaling` is a set's way into and out of a cluster.
 
+mod access;
 mod catalog;
 mod clients;
 pub mod config;
@@ -17,6 +18,7 @@ mod held;
 mod journal;
 mod listing;
 mod live;
+mod metrics;
 mod node;
 mod office;
 mod refusal;

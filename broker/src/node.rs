@@ -9,9 +9,11 @@ use std::time::{Instant, SystemTime};
 use gantry_protocol::QueueOffset;
 use gantry_protocol::body::MessageQueue;
 use gantry_store::{Store, StoreError};
+use gantry_transport::Transport;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, watch};
 
+use crate::access::Access;
 use crate::catalog::Catalog;
 use crate::clients::{Calls, Clients};
 use crate::config::BrokerConfig;
@@ -20,6 +22,7 @@ use crate::consumers::{ConnectionId, Roster};
 use crate::journal::Journal;
 use crate::listing::Lister;
 use crate::live::Live;
+use crate::metrics::Metrics;
 use crate::refusal::Refusal;
 use crate::replica::{Replica, Standing};
 use crate::stats::Stats;
@@ -43,6 +46,8 @@ pub struct Node {
     pub store_host: SocketAddrV4,
     pub started_ms: i64,
 
+    pub transport: Transport,
+    pub access: Access,
     pub journal: Arc<Journal>,
     pub replica: Replica,
     pub lister: Lister,
@@ -56,6 +61,7 @@ pub struct Node {
     pub clients: Mutex<Clients>,
     pub calls: Calls,
     pub stats: Stats,
+    pub metrics: Metrics,
     /// A query by key may read much of the log, so few run at once.
     pub key_queries: Semaphore,
     /// Signalled when the roster or the offset buffer has something for the log.

@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use gantry_daemon::Probes;
 use gantry_store::{Store, StoreError, StoreOptions};
+use gantry_transport::{LoadError, Transport};
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::access::{Access, AccessError};
 use crate::catalog::files::{self, ImportError};
 use crate::catalog::{Catalog, Import};
 use crate::config::BrokerConfig;
@@ -25,7 +26,7 @@ use crate::node::{Node, now_ms};
 use crate::registration::{self, RegistrationConfig};
 use crate::reload::ConfigFile;
 use crate::replica::{self, Replica, ReplicaError};
-use crate::{connection, stop, upkeep};
+use crate::{connection, metrics, stop, upkeep};
 
 /// How long a stop waits for each of its steps that depends on others.
 const STOP_PATIENCE: Duration = Duration::from_secs(3);
@@ -38,6 +39,10 @@ pub enum BrokerError {
     Listen { key: &'static str, address: SocketAddr, cause: io::Error },
     #[error(transparent)]
     Probes(io::Error),
+    #[error(transparent)]
+    Keys(#[from] LoadError),
+    #[error(transparent)]
+    Access(#[from] AccessError),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
@@ -63,7 +68,8 @@ impl Broker {
     pub async fn start(config: BrokerConfig) -> Result<Self, BrokerError> {
         // First, because recovery may take long and must not look like a dead process.
         let probed = Arc::new(OnceLock::new());
-        let probes = serve_probes(&config, probed.clone()).await?;
+        let probes = metrics::serve_probes(&config, probed.clone()).await?;
+        let (transport, access) = (Transport::load(config.transport())?, Access::load(&config)?);
         let (store, import) = open_store(&config).await?;
         let listeners =
             [listen(&config, "listenPort", config.listen_port)?, listen(&config, "listenPort - 2", config.vip_port())?];
@@ -75,6 +81,8 @@ impl Broker {
         let node = Arc::new(Node {
             store_host: store_host(&config).await,
             started_ms: now_ms(),
+            transport,
+            access,
             journal,
             replica,
             lister: Lister::default(),
@@ -84,6 +92,7 @@ impl Broker {
             sessions: Default::default(),
             clients: Default::default(),
             calls: Default::default(),
+            metrics: Default::default(),
             stats: Default::default(),
             key_queries: Semaphore::new(KEY_QUERIES),
             unwritten: Default::default(),
@@ -164,6 +173,8 @@ async fn keep_house(node: Arc<Node>, import: Import, master: watch::Sender<Optio
         never = node.hold_office(import) => never,
         never = node.watch_master() => never,
         never = node.keep_listed() => never,
+        never = node.transport.follow_files() => never,
+        never = node.keep_access() => never,
         never = node.keep_stats() => never,
         never = node.expire_consumers() => never,
         never = node.replica.discard_damaged_copies(&node.config), if node.is_elected() => never,
@@ -206,19 +217,6 @@ fn listen(config: &BrokerConfig, key: &'static str, port: u16) -> Result<TcpList
         socket.listen(BACKLOG)
     };
     bind().map_err(|cause| BrokerError::Listen { key, address, cause })
-}
-
-async fn serve_probes(
-    config: &BrokerConfig,
-    node: Arc<OnceLock<Arc<Node>>>,
-) -> Result<Option<AbortOnDropHandle<()>>, BrokerError> {
-    if config.http_port == 0 {
-        return Ok(None);
-    }
-    let probes =
-        Probes::bind(SocketAddr::new(config.bind_address, config.http_port)).await.map_err(BrokerError::Probes)?;
-    let readiness = move || node.get().map_or(Err("opening the store".into()), |node| node.readiness());
-    Ok(Some(AbortOnDropHandle::new(tokio::spawn(probes.serve(readiness, CancellationToken::new())))))
 }
 
 /// Records have room for an IPv4 address only.

@@ -9,6 +9,10 @@ imagePullSecrets: []
 # They run on different nodes. One reconciles, and all re-point addresses after a failover.
 replicas: 2
 logLevel: info
+# text or json
+logFormat: text
+# Confines the operator, and its rights, to these namespaces. Empty is all of them.
+watchNamespaces: []
 
 crds:
   # Set to false if you apply crds/ yourself. Uninstalling never removes them.

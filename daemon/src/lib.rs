@@ -1,9 +1,11 @@
 //! What every server process shares: config files, logs, probes and stop signals.
 
+mod complaints;
 pub mod config;
 pub mod logging;
 mod probes;
 mod stop;
 
+pub use complaints::Complaints;
 pub use probes::Probes;
 pub use stop::stop_on_signal;

@@ -12,19 +12,29 @@ use tokio_util::sync::CancellationToken;
 #[derive(Debug)]
 pub struct Probes {
     listener: TcpListener,
+    pages: Router,
 }
 
 impl Probes {
     /// Takes the port. The error names it.
     pub async fn bind(address: SocketAddr) -> io::Result<Self> {
         match TcpListener::bind(address).await {
-            Ok(listener) => Ok(Self { listener }),
+            Ok(listener) => Ok(Self { listener, pages: Router::new() }),
             Err(error) => Err(io::Error::new(error.kind(), format!("cannot listen on {address} (httpPort): {error}"))),
         }
     }
 
     pub fn local_addr(&self) -> io::Result<SocketAddr> {
         self.listener.local_addr()
+    }
+
+    /// Also answers `/metrics`, with the OpenMetrics text that `render` makes.
+    #[must_use]
+    pub fn with_metrics(self, render: impl Fn() -> String + Send + Sync + 'static) -> Self {
+        const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+        let render = Arc::new(render);
+        let page = move || std::future::ready(([("content-type", CONTENT_TYPE)], render()));
+        Self { pages: self.pages.route("/metrics", get(page)), ..self }
     }
 
     /// Answers until `stop`. `/readyz` is 200 while `readiness` is `Ok`, and otherwise 503 with its reason.
@@ -39,7 +49,7 @@ impl Probes {
                 Err(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason + "\n"),
             })
         };
-        let routes = Router::new().route("/healthz", get("alive\n")).route("/readyz", get(ready));
+        let routes = self.pages.route("/healthz", get("alive\n")).route("/readyz", get(ready));
         // Not axum's graceful shutdown: a peer that never finishes its request would hold that up for ever.
         if let Some(Err(error)) = stop.run_until_cancelled(axum::serve(self.listener, routes).into_future()).await {
             tracing::error!(%error, "the probe port stopped answering");

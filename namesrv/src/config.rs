@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use gantry_daemon::config::syntax::{Flag, Ip, List, Number, Optional, Text, millis, seconds};
 use gantry_daemon::config::{Config, ConfigError, Conflict, Foreign, Loaded, Source};
+use gantry_transport::{CLIENT_AUTHS, ClientAuth, TLS_MODES, TlsMode};
 
 gantry_daemon::config_keys! {
     pub struct NamesrvConfig {
@@ -26,10 +27,31 @@ gantry_daemon::config_keys! {
         /// The longest wait for the expected sets. The default outlasts the 30 s between an Apache broker's registrations.
         "warmUpTimeoutMillis" => warm_up_timeout: Duration = Duration::from_secs(45), millis(0..=3_600_000);
         "maxConnections" => max_connections: usize = 20_000, Number(1..=1_000_000);
+
+        "haSecretFile" => ha_secret_file: Option<PathBuf> = None, Optional(Text);
+        "tls.server.mode" => tls_mode: TlsMode = TlsMode::Disabled, TLS_MODES;
+        "tls.server.certPath" => tls_certificate_file: Option<PathBuf> = None, Optional(Text);
+        "tls.server.keyPath" => tls_key_file: Option<PathBuf> = None, Optional(Text);
+        "tls.server.need.client.auth" => tls_client_auth: ClientAuth = ClientAuth::None, CLIENT_AUTHS;
+        "tls.server.trustCertPath" => tls_client_ca_file: Option<PathBuf> = None, Optional(Text);
+        /// How often the TLS files and the secret are read again.
+        "tlsReloadInterval" => tls_reload_period: Duration = Duration::from_secs(1), millis(1..=3_600_000);
     }
 }
 
 impl NamesrvConfig {
+    pub fn transport(&self) -> gantry_transport::Settings {
+        gantry_transport::Settings {
+            mode: self.tls_mode,
+            certificate_file: self.tls_certificate_file.clone(),
+            key_file: self.tls_key_file.clone(),
+            client_auth: self.tls_client_auth,
+            client_ca_file: self.tls_client_ca_file.clone(),
+            secret_file: self.ha_secret_file.clone(),
+            reload_period: self.tls_reload_period,
+        }
+    }
+
     pub fn from_file(path: &Path) -> Result<Loaded<Self>, ConfigError> {
         let mut source = Source::default();
         source.add_file(path)?;

@@ -26,7 +26,10 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 pub async fn serve(state: Arc<State>, socket: TcpStream) {
     let id = ConnectionId(state.connections.fetch_add(1, Ordering::Relaxed));
     let peer = socket.peer_addr().map(|peer| peer.to_string()).unwrap_or_default();
-    match exchange(&Session::new(&state, id), socket).await {
+    state.open_connections.fetch_add(1, Ordering::Relaxed);
+    let outcome = exchange(&Session::new(&state, id), socket).await;
+    state.open_connections.fetch_sub(1, Ordering::Relaxed);
+    match outcome {
         Err(error) if matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::OutOfMemory) => {
             tracing::warn!(peer, %error, "closing a connection");
         }

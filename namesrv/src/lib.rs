@@ -6,6 +6,7 @@ mod files;
 mod handlers;
 mod invitation;
 mod kv;
+mod metrics;
 mod reader;
 mod routes;
 mod server;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gantry_daemon::Probes;
+use gantry_transport::{LoadError, Transport};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -17,7 +18,7 @@ use crate::files::Files;
 use crate::kv::{KvStore, now_millis};
 use crate::state::State;
 use crate::warm_up::Warmth;
-use crate::{NamesrvConfig, connection, invitation, upkeep};
+use crate::{NamesrvConfig, connection, invitation, metrics, upkeep};
 
 const ACCEPT_RETRY: Duration = Duration::from_millis(200);
 const FULL_WARNING_PERIOD: Duration = Duration::from_secs(60);
@@ -28,6 +29,8 @@ pub enum StartError {
     Listen { address: SocketAddr, error: io::Error },
     #[error(transparent)]
     Probes(io::Error),
+    #[error(transparent)]
+    Keys(#[from] LoadError),
     #[error("cannot load the KV config {path:?}: {problem}; repair it, or remove it to take the brokers' copy")]
     KvFile { path: PathBuf, problem: String },
 }
@@ -55,7 +58,10 @@ impl NameServer {
         let files = config.kv_config_path.as_deref().map(|path| Arc::new(Files::new(path, address.port())));
         let table = files.as_ref().map(|files| files.load_kv(now_millis())).transpose()?.unwrap_or_default();
         let state = Arc::new(State {
+            transport: Transport::load(config.transport())?,
             config,
+            metrics: Default::default(),
+            open_connections: Default::default(),
             routes: Default::default(),
             brokers_changed: Default::default(),
             kv: KvStore::new(table, files.clone()),
@@ -81,8 +87,7 @@ impl NameServer {
     pub async fn run(self, stop: CancellationToken) -> Result<(), Infallible> {
         let Self { listener, address, probes, state, files, config_file } = self;
         tracing::info!(%address, "the nameserver is listening");
-        let warmth = state.warmth.subscribe();
-        let probes = probes.map(|probes| tokio::spawn(probes.serve(move || warmth.borrow().readiness(), stop.clone())));
+        let probes = probes.map(|probes| tokio::spawn(metrics::serve(probes, state.clone(), stop.clone())));
         let mut connections = JoinSet::new();
         tokio::select! {
             never = accept(listener, &state, &mut connections) => match never {},

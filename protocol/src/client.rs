@@ -7,8 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use futures::StreamExt;
-use tokio::io::{AsyncWriteExt, BufWriter};
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::net::{TcpStream, ToSocketAddrs};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::timeout;
@@ -56,12 +55,12 @@ impl Client {
     pub async fn connect(address: impl ToSocketAddrs, limit: Duration) -> Result<Self, ClientError> {
         let connecting = timeout(limit, TcpStream::connect(address));
         let stream = connecting.await.map_err(|_| ClientError::Timeout(limit))?.map_err(ClientError::Connect)?;
-        Self::over(stream)
+        stream.set_nodelay(true).map_err(ClientError::Connect)?;
+        Ok(Self::over(stream))
     }
 
     /// Takes over a connection, whichever side made it.
-    pub fn over(stream: TcpStream) -> Result<Self, ClientError> {
-        stream.set_nodelay(true).map_err(ClientError::Connect)?;
+    pub fn over(stream: impl AsyncRead + AsyncWrite + Send + 'static) -> Self {
         let (outgoing, frames) = mpsc::channel(MAX_QUEUED_FRAMES);
         let (requests, server_requests) = mpsc::channel(MAX_QUEUED_FRAMES);
         let shared = Arc::new(Shared {
@@ -74,7 +73,7 @@ impl Client {
         });
         tokio::spawn(Arc::clone(&shared).drive(stream, frames, requests));
         let _close_on_drop = Arc::new(shared.closed.clone().drop_guard());
-        Ok(Self { shared, outgoing, _close_on_drop })
+        Self { shared, outgoing, _close_on_drop }
     }
 
     /// Sends a request and returns its response, whatever the code. Dropping the future abandons the call.
@@ -142,11 +141,11 @@ impl Shared {
 
     async fn drive(
         self: Arc<Self>,
-        stream: TcpStream,
+        stream: impl AsyncRead + AsyncWrite,
         frames: mpsc::Receiver<Vec<u8>>,
         requests: mpsc::Sender<Command>,
     ) {
-        let (reader, writer) = stream.into_split();
+        let (reader, writer) = tokio::io::split(stream);
         let outcome = tokio::select! {
             outcome = self.read(reader, requests) => outcome,
             outcome = write(writer, frames) => outcome,
@@ -157,7 +156,7 @@ impl Shared {
         self.closed.cancel();
     }
 
-    async fn read(&self, reader: OwnedReadHalf, requests: mpsc::Sender<Command>) -> io::Result<()> {
+    async fn read(&self, reader: impl AsyncRead + Unpin, requests: mpsc::Sender<Command>) -> io::Result<()> {
         let mut commands = FramedRead::new(reader, Codec);
         while let Some(command) = commands.next().await.transpose()? {
             // Neither a caller that gave up nor an unread request may hold up the other calls.
@@ -171,7 +170,7 @@ impl Shared {
     }
 }
 
-async fn write(writer: OwnedWriteHalf, mut frames: mpsc::Receiver<Vec<u8>>) -> io::Result<()> {
+async fn write(writer: impl AsyncWrite + Unpin, mut frames: mpsc::Receiver<Vec<u8>>) -> io::Result<()> {
     let mut writer = BufWriter::new(writer);
     while let Some(frame) = frames.recv().await {
         writer.write_all(&frame).await?;

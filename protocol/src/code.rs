@@ -124,6 +124,9 @@ pub mod request {
     pub const AMEND_INVENTORY: i32 = 27_013;
     /// Gantry's own: a draining set gives records of timers or dead letters to its heir.
     pub const ADOPT_MESSAGES: i32 = 27_014;
+    /// Gantry's own: a nameserver, which knows no users, asks a broker whether the frame in the body may be served.
+    /// The field `sourceIp` is where that came from.
+    pub const AUTHORIZE: i32 = 27_015;
 }
 
 pub mod response {

@@ -5,9 +5,9 @@ use gantry_daemon::config::Foreign;
 pub(super) const FOREIGN: &[Foreign] = &[
     Foreign::refused_when_on(
         "Gantry has no access control, so every client would be let in",
-        "aclEnable authenticationEnabled authorizationEnabled",
+        "authenticationEnabled authorizationEnabled",
     ),
-    Foreign::refused_when_on("Gantry has no TLS, so traffic would be in the clear", "useTLS"),
+    Foreign::refused_when_on("tls.server.mode turns TLS on, for connections in both directions", "useTLS"),
     Foreign::refused_when_on(
         "Gantry elects masters through a Kubernetes Lease (electionLease), and otherwise has fixed roles",
         "enableDLegerCommitLog enableControllerMode",

@@ -14,6 +14,7 @@ use gantry_daemon::config::syntax::{
     ByteCount, Flag, Ip, List, Number, Optional, Syntax, Text, hours, millis, seconds,
 };
 use gantry_daemon::config::{Config, ConfigError, Conflict, Foreign, Loaded, Source};
+use gantry_transport::{CLIENT_AUTHS, ClientAuth, TLS_MODES, TlsMode};
 
 pub(crate) use self::machine::memory_bytes;
 pub use self::values::{BrokerRole, FlushDiskType, Host, LeaseName};
@@ -63,6 +64,15 @@ gantry_daemon::config_keys! {
         "haSecretFile" => ha_secret_file: Option<PathBuf> = None, Optional(Text);
         /// 0 turns the probes off.
         "httpPort" => http_port: u16 = 0, Number(0..=65535);
+
+        "tls.server.mode" => tls_mode: TlsMode = TlsMode::Disabled, TLS_MODES;
+        "tls.server.certPath" => tls_certificate_file: Option<PathBuf> = None, Optional(Text);
+        "tls.server.keyPath" => tls_key_file: Option<PathBuf> = None, Optional(Text);
+        "tls.server.need.client.auth" => tls_client_auth: ClientAuth = ClientAuth::None, CLIENT_AUTHS;
+        "tls.server.trustCertPath" => tls_client_ca_file: Option<PathBuf> = None, Optional(Text);
+        /// How often the TLS files and the secret are read again.
+        "tlsReloadInterval" => tls_reload_period: Duration = Duration::from_secs(1), millis(1..=3_600_000);
+        "aclEnable" => acl: bool = false, Flag;
 
         /// When set, roles are elected, and `role` and `broker_id` mean nothing.
         "electionLease" => election_lease: Option<LeaseName> = None, Optional(Lease);
@@ -121,6 +131,10 @@ gantry_daemon::config_keys! {
         /// How long a member stays in its group without a heartbeat.
         "channelExpiredTimeout" => member_timeout: Duration = Duration::from_secs(120), millis(100..=DAY_MILLIS);
         "serverChannelMaxIdleTimeSeconds" => idle_timeout: Duration = Duration::from_secs(120), seconds(1..=86_400);
+        /// For these three, 0 lets the broker choose by its memory.
+        "maxConnections" => max_connections: usize = 0, Number(0..=1_000_000);
+        "maxHeldPulls" => max_held_pulls: usize = 0, Number(0..=10_000_000);
+        "maxBufferedBytes" => max_buffered_bytes: usize = 0, ByteCount(0..=1 << 40);
         /// 0 lets the broker choose.
         "workerThreads" => worker_threads: usize = 0, Number(0..=1024);
     }
@@ -192,6 +206,18 @@ impl BrokerConfig {
         self.listen_port.saturating_sub(2)
     }
 
+    pub fn transport(&self) -> gantry_transport::Settings {
+        gantry_transport::Settings {
+            mode: self.tls_mode,
+            certificate_file: self.tls_certificate_file.clone(),
+            key_file: self.tls_key_file.clone(),
+            client_auth: self.tls_client_auth,
+            client_ca_file: self.tls_client_ca_file.clone(),
+            secret_file: self.ha_secret_file.clone(),
+            reload_period: self.tls_reload_period,
+        }
+    }
+
     fn check_ports(&self) -> Result<(), Conflict> {
         let ports = [
             ("listenPort", self.listen_port),
@@ -231,6 +257,7 @@ impl Config for BrokerConfig {
     fn finish(&mut self) -> Result<(), Conflict> {
         self.check_ports()?;
         self.check_role()?;
+        self.transport().check()?;
         if (1..self.segment_size).contains(&self.max_log_size) {
             let problem = format!("it is less than one file of {} bytes (mappedFileSizeCommitLog)", self.segment_size);
             return Err(Conflict::new("maxLogSize", problem));

@@ -90,7 +90,8 @@ fn a_bad_or_unsafe_setting_is_refused_with_its_line_key_and_cure() {
         ("storePathRootDir=C:\\rocketmq", "backslash"),
         ("electionLease=ns/set", "replicaId"),
         ("electionLease=ns/../secrets", "namespace/name"),
-        ("aclEnable=true", "access control"),
+        ("tls.server.mode=enforcing", "tls.server.certPath"),
+        ("tls.server.need.client.auth=require", "tls.server.mode"),
         ("enableDLegerCommitLog=true", "electionLease"),
         ("enableControllerMode=TRUE", "electionLease"),
     ];

@@ -58,6 +58,7 @@ impl Dispatcher {
         };
         let departures = self.itinerary.depart(reach, now);
         if let Some(relay) = &mut self.relay {
+            node.metrics.relayed(departures.to_master.len());
             departures.to_master.into_iter().for_each(|ticket| relay.output.push(ticket.frame));
         }
         departures.to_self.into_iter().for_each(|ticket| self.handle(ticket));

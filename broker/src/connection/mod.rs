@@ -56,7 +56,7 @@ impl Doors {
         };
         let now = Instant::now();
         let connected_at = relayed_for.and_then(|age| now.checked_sub(age)).unwrap_or(now);
-        Ok((socket, Origin { address, connected_at, relayed: relayed_for.is_some() }))
+        Ok((socket, Origin { address, connected_at, relayed: relayed_for.is_some(), is_member: false }))
     }
 }
 

@@ -23,6 +23,8 @@ pub struct Origin {
     pub connected_at: Instant,
     /// Another replica passes this client's frames on.
     pub relayed: bool,
+    /// The client has proved the cluster's secret: it is the operator, a nameserver or a broker.
+    pub is_member: bool,
 }
 
 pub struct Session {

@@ -59,7 +59,7 @@ impl<K: KvKeeper> Link<K> {
     ///
     /// Only with an elected role. A slave with a fixed one replicates from wherever a nameserver tells it to.
     pub(super) async fn accept(mut self, socket: TcpStream) {
-        let Ok(client) = Client::over(socket) else { return };
+        let client = Client::over(socket);
         let is_elected = tokio::select! {
             listing = self.current_listing() => listing.term.is_some(),
             _ = client.closed() => false,

@@ -251,5 +251,5 @@ async fn looking_for_an_invitation_takes_nothing_from_a_client() {
     let client = Client::connect(port.local_addr().unwrap(), PATIENCE).await.unwrap();
     client.send_oneway(Command::request(request::HEART_BEAT)).await.unwrap();
     let socket = Invitations::default().divert(port.accept().await.unwrap().0).await.unwrap();
-    assert_eq!(Client::over(socket).unwrap().next_request().await.unwrap().code, request::HEART_BEAT);
+    assert_eq!(Client::over(socket).next_request().await.unwrap().code, request::HEART_BEAT);
 }

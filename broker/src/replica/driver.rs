@@ -9,6 +9,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Instant;
 
+use gantry_daemon::Complaints;
 use gantry_protocol::LogOffset;
 use gantry_protocol::body::Term;
 use gantry_replication::{Action, CloseReason, DiskTask, LinkId, Machine, Peer, Position, Record, ReplicaId, Wait};
@@ -16,7 +17,6 @@ use gantry_store::StoreError;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, watch};
 
-use super::complaints::Complaints;
 use super::link::{Dial, LinkHandle, Order, Orders};
 use super::{Progress, ReplicaError, Standing};
 use crate::journal::Journal;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
+use gantry_daemon::Complaints;
 use gantry_protocol::LogOffset;
 use gantry_replication::{CloseReason, FrameError, LinkId, MAX_FRAME_BYTES, MAX_SLAVE_FRAME_BYTES, Machine, Message};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -16,7 +17,6 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::task::JoinSet;
 
 use super::Relayed;
-use super::complaints::Complaints;
 use super::driver::Driver;
 use super::handshake::{Credentials, HandshakeError};
 

@@ -9,7 +9,6 @@
 //! | `lease` | Reads and swaps the election record |
 //! | `rebuild` | Replaces a damaged store |
 
-mod complaints;
 mod disk;
 mod driver;
 mod handshake;

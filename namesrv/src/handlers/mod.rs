@@ -91,6 +91,7 @@ impl<'a> Session<'a> {
             _ if request.is_oneway() => Outcome::Silence,
             answer => {
                 let answer = answer.unwrap_or_else(|failure| Command::response(failure.code()).with_remark(failure));
+                self.state.metrics.answered(request.code, answer.code);
                 Outcome::Answer(answer.with_opaque(request.opaque))
             }
         }

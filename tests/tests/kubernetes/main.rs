@@ -10,6 +10,7 @@ mod day_two;
 mod degraded;
 mod example;
 mod failover;
+mod monitoring;
 mod nameservers;
 mod recovery;
 mod rolling;

@@ -24,14 +24,17 @@ macro_rules! with_every_client {
     )*};
 }
 
+mod acl;
 mod bad_input;
 mod delays;
 mod dev;
+mod exposure;
 mod filters;
 mod groups;
 mod housekeeping;
 mod impossible;
 mod ledger;
+mod metrics;
 mod nameserver;
 mod pulling;
 mod queries;

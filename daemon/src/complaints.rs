@@ -1,4 +1,4 @@
-//! Replication retries for ever, and the log should not say so several times a second.
+//! Peers and clients retry for ever, and the log should not say so several times a second.
 
 use std::fmt::Display;
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ const MAX_REMEMBERED: usize = 32;
 
 /// Logs each warning once a minute at most, and only so many different ones.
 #[derive(Default)]
-pub(super) struct Complaints {
+pub struct Complaints {
     recent: Mutex<Vec<(String, Instant)>>,
 }
 

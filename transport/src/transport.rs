@@ -1,0 +1,220 @@
+//! Accepts and dials connections with the keys that are in effect.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gantry_protocol::code::response;
+use gantry_protocol::{Client, ClientError};
+use parking_lot::RwLock;
+use rustls::pki_types::ServerName;
+use tokio::net::{TcpStream, ToSocketAddrs};
+use tokio::time::timeout;
+use tokio_rustls::{LazyConfigAcceptor, TlsConnector};
+
+use crate::certificates::{Certificates, PemFiles};
+use crate::files::{Follower, KeyFile, LoadError, Outcome, trimmed};
+use crate::sealed::{MEMBER_NAME, Seal};
+use crate::{Settings, Stream, TlsMode, turn_away};
+
+/// The first byte of a TLS handshake. As that of a frame it would declare more than a frame may hold.
+const TLS_HANDSHAKE: u8 = 0x16;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Clones share their keys.
+#[derive(Clone)]
+pub struct Transport(Arc<Shared>);
+
+struct Shared {
+    settings: Settings,
+    /// What was read at the start.
+    first_files: (Option<KeyFile>, Option<PemFiles>),
+    keys: RwLock<Keys>,
+}
+
+struct Keys {
+    seal: Arc<Seal>,
+    certificates: Option<Certificates>,
+    renewal_is_bad: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CertificateStatus {
+    /// Of the certificate in use, in seconds since 1970.
+    pub expires: i64,
+    /// The files hold something else, which cannot be used.
+    pub renewal_is_bad: bool,
+}
+
+impl Default for Transport {
+    /// No TLS and no secret.
+    fn default() -> Self {
+        Self::with_secret(b"")
+    }
+}
+
+impl Transport {
+    pub fn load(settings: Settings) -> Result<Self, LoadError> {
+        let (secret, pem) = (read_secret(&settings)?, PemFiles::read(&settings)?);
+        let keys = Keys {
+            seal: seal_of(&secret),
+            certificates: pem.as_ref().map(|pem| pem.load(settings.client_auth)).transpose()?,
+            renewal_is_bad: false,
+        };
+        Ok(Self(Arc::new(Shared { settings, first_files: (secret, pem), keys: RwLock::new(keys) })))
+    }
+
+    /// For a member that only dials. `secret` is the content of the others' `haSecretFile`.
+    pub fn with_secret(secret: &[u8]) -> Self {
+        let keys = Keys { seal: Arc::new(Seal::new(trimmed(secret))), certificates: None, renewal_is_bad: false };
+        Self(Arc::new(Shared { settings: Settings::default(), first_files: (None, None), keys: RwLock::new(keys) }))
+    }
+
+    pub fn mode(&self) -> TlsMode {
+        self.0.settings.mode
+    }
+
+    /// Empty if there is none.
+    pub fn secret(&self) -> Vec<u8> {
+        self.seal().secret.clone()
+    }
+
+    pub fn certificate_status(&self) -> Option<CertificateStatus> {
+        let keys = self.0.keys.read();
+        Some(CertificateStatus { expires: keys.certificates.as_ref()?.expires, renewal_is_bad: keys.renewal_is_bad })
+    }
+
+    /// Takes a connection to a port for clients. It waits for the first byte for as long as the caller does.
+    ///
+    /// An error of the kind `InvalidData` is worth a line in the log.
+    pub async fn accept(&self, socket: TcpStream) -> io::Result<Stream> {
+        const REASON: &str = "this server takes only TLS connections (tls.server.mode=enforcing)";
+        let stream = self.accept_any(socket).await?;
+        if self.mode() == TlsMode::Enforcing && !stream.is_encrypted() {
+            Box::pin(turn_away(stream, response::NO_PERMISSION, REASON)).await;
+            return Err(io::Error::new(io::ErrorKind::InvalidData, REASON));
+        }
+        Ok(stream)
+    }
+
+    /// Like [`Self::accept`], but leaves it to the caller whether a plain connection will do.
+    pub async fn accept_any(&self, socket: TcpStream) -> io::Result<Stream> {
+        socket.set_nodelay(true)?;
+        let mut first = [0];
+        match socket.peek(&mut first).await? {
+            0 => Err(io::ErrorKind::UnexpectedEof.into()),
+            // Boxed, or every plain connection's task would carry room for a handshake.
+            _ if first == [TLS_HANDSHAKE] => timeout(HANDSHAKE_TIMEOUT, Box::pin(self.shake_hands(socket))).await?,
+            _ => Ok(socket.into()),
+        }
+    }
+
+    async fn shake_hands(&self, socket: TcpStream) -> io::Result<Stream> {
+        let start = LazyConfigAcceptor::new(Default::default(), socket).await?;
+        let (config, is_member) = if start.client_hello().server_name() == Some(MEMBER_NAME) {
+            let seal = self.seal();
+            (Some(seal.server.clone()), !seal.secret.is_empty())
+        } else {
+            (self.0.keys.read().certificates.as_ref().map(|it| it.server.clone()), false)
+        };
+        let disabled =
+            || io::Error::new(io::ErrorKind::InvalidData, "it asks for TLS, and tls.server.mode is disabled");
+        let stream = start.into_stream(config.ok_or_else(disabled)?).await.map_err(explain_handshake)?;
+        Ok(Stream::tls(stream, is_member))
+    }
+
+    /// Starts TLS with another member, on a connection that this side has dialled.
+    pub async fn seal_connection(&self, socket: TcpStream) -> io::Result<Stream> {
+        let (seal, name) = (self.seal(), ServerName::try_from(MEMBER_NAME).map_err(io::Error::other)?);
+        let stream =
+            Box::pin(TlsConnector::from(seal.client.clone()).connect(name, socket)).await.map_err(|error| {
+                io::Error::new(error.kind(), format!("no TLS with the peer; has it the same haSecretFile? ({error})"))
+            })?;
+        Ok(Stream::tls(stream, !seal.secret.is_empty()))
+    }
+
+    /// Dials another member's port for clients.
+    ///
+    /// With a secret, that is sealed whatever the TLS mode, so that TLS and ACL can be turned on one server at a time.
+    /// Unless TLS is enforced, a peer that cannot answer so, as Apache's cannot, is dialled again without.
+    pub async fn dial(&self, address: impl ToSocketAddrs + Copy) -> io::Result<Stream> {
+        let connect = async || {
+            let socket = TcpStream::connect(address).await?;
+            socket.set_nodelay(true).map(|()| socket)
+        };
+        if self.mode() != TlsMode::Disabled || !self.seal().secret.is_empty() {
+            match self.seal_connection(connect().await?).await {
+                Err(error) if self.mode() != TlsMode::Enforcing => tracing::debug!(%error, "dialling without TLS"),
+                sealed => return sealed,
+            }
+        }
+        Ok(connect().await?.into())
+    }
+
+    /// [Dials](Self::dial) within `limit`, for requests.
+    pub async fn client(&self, address: impl ToSocketAddrs + Copy, limit: Duration) -> Result<Client, ClientError> {
+        let dialled = timeout(limit, self.dial(address)).await.map_err(|_| ClientError::Timeout(limit))?;
+        Ok(Client::over(dialled.map_err(ClientError::Connect)?))
+    }
+
+    /// Keeps the keys as their files have them. Open connections are not touched.
+    pub async fn follow_files(&self) -> Infallible {
+        let (secret, pem) = self.0.first_files.clone();
+        if secret.is_none() && pem.is_none() {
+            return std::future::pending().await;
+        }
+        let (mut secret, mut pem) = (Follower::new(secret), Follower::new(pem));
+        loop {
+            tokio::time::sleep(self.0.settings.reload_period).await;
+            let shared = self.0.clone();
+            let read = move || (read_secret(&shared.settings), PemFiles::read(&shared.settings));
+            let Ok((secret_now, pem_now)) = tokio::task::spawn_blocking(read).await else { continue };
+            self.take_secret(secret.see(secret_now, |file| Ok(seal_of(file))));
+            let client_auth = self.0.settings.client_auth;
+            self.take_certificates(pem.see(pem_now, |pem| pem.as_ref().map(|it| it.load(client_auth)).transpose()));
+        }
+    }
+
+    fn take_secret(&self, outcome: Outcome<Arc<Seal>>) {
+        match outcome {
+            Outcome::Same => {}
+            Outcome::Renewed(seal) => {
+                self.0.keys.write().seal = seal;
+                tracing::info!("the cluster's secret is reloaded");
+            }
+            Outcome::Bad(error) => tracing::warn!(%error, "the cluster's secret stays as it was"),
+        }
+    }
+
+    fn take_certificates(&self, outcome: Outcome<Option<Certificates>>) {
+        match outcome {
+            Outcome::Same => {}
+            Outcome::Renewed(certificates) => {
+                let mut keys = self.0.keys.write();
+                (keys.certificates, keys.renewal_is_bad) = (certificates, false);
+                tracing::info!("the TLS certificate is reloaded");
+            }
+            Outcome::Bad(error) => {
+                self.0.keys.write().renewal_is_bad = true;
+                tracing::warn!(%error, "the new TLS files are ignored, and would stop the next start");
+            }
+        }
+    }
+
+    fn seal(&self) -> Arc<Seal> {
+        self.0.keys.read().seal.clone()
+    }
+}
+
+fn read_secret(settings: &Settings) -> Result<Option<KeyFile>, LoadError> {
+    settings.secret_file.as_ref().map(|path| KeyFile::read("haSecretFile", path)).transpose()
+}
+
+fn seal_of(file: &Option<KeyFile>) -> Arc<Seal> {
+    Arc::new(Seal::new(file.as_ref().map_or(&[], |file| &file.bytes)))
+}
+
+fn explain_handshake(error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("the TLS handshake failed: {error}"))
+}
