@@ -93,7 +93,7 @@ pub mod tests {
             ((*name).to_owned(), GroupItem { config: SubscriptionGroupConfig::new(*name), ..GroupItem::default() })
         };
         let topics = topics.into_iter().map(|item| (item.config.topic_name.clone(), item)).collect();
-        Inventory { topics, groups: groups.iter().map(group).collect(), next: None }
+        Inventory { topics, groups: groups.iter().map(group).collect(), ..Inventory::default() }
     }
 
     /// A topic as "name read/write perm readers".
@@ -105,7 +105,8 @@ pub mod tests {
             Edit::PutGroup(group) => {
                 format!("group {} {:?}", group.config.group_name, Vec::from_iter(group.members.keys()))
             }
-            Edit::DeleteTopic(name) | Edit::DeleteGroup(name) => format!("delete {name}"),
+            Edit::PutUser(user) => format!("user {}", user.username),
+            Edit::DeleteTopic(name) | Edit::DeleteGroup(name) | Edit::DeleteUser(name) => format!("delete {name}"),
         }
     }
 

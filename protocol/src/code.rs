@@ -75,6 +75,16 @@ pub mod request {
     pub const UPDATE_AND_GET_GROUP_FORBIDDEN: i32 = 353;
     pub const SET_MESSAGE_REQUEST_MODE: i32 = 401;
     pub const GET_BROKER_HA_STATUS: i32 = 907;
+    pub const AUTH_CREATE_USER: i32 = 3001;
+    pub const AUTH_UPDATE_USER: i32 = 3002;
+    pub const AUTH_DELETE_USER: i32 = 3003;
+    pub const AUTH_GET_USER: i32 = 3004;
+    pub const AUTH_LIST_USER: i32 = 3005;
+    pub const AUTH_CREATE_ACL: i32 = 3006;
+    pub const AUTH_UPDATE_ACL: i32 = 3007;
+    pub const AUTH_DELETE_ACL: i32 = 3008;
+    pub const AUTH_GET_ACL: i32 = 3009;
+    pub const AUTH_LIST_ACL: i32 = 3010;
 
     // To a client.
     pub const CHECK_TRANSACTION_STATE: i32 = 39;

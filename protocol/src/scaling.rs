@@ -1,4 +1,4 @@
-//! Gantry's own requests, by which the operator adds and drains replica sets and keeps their topics and groups.
+//! Gantry's own requests, by which the operator adds and drains replica sets and keeps their topics, groups and users.
 //!
 //! Bodies are plain JSON. Members that a reader does not know are ignored, since the two sides are upgraded apart.
 
@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Command;
-use crate::body::{SubscriptionGroupConfig, TopicConfig};
+use crate::body::{SubscriptionGroupConfig, TopicConfig, User};
 use crate::code::request;
 use crate::name::{DLQ_PREFIX, RETRY_PREFIX};
 
@@ -118,12 +118,14 @@ pub enum Blocker {
     Handover(String),
 }
 
-/// The answer to GET_INVENTORY: one page of the topics and then the groups, by name.
+/// The answer to GET_INVENTORY: one page of the topics, then the groups and then the users, by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Inventory {
     pub topics: BTreeMap<String, TopicItem>,
     pub groups: BTreeMap<String, GroupItem>,
+    /// With their passwords, so only a member of the cluster is given any.
+    pub users: BTreeMap<String, User>,
     /// The request's field `after` for the next page, if there is one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next: Option<String>,
@@ -175,6 +177,9 @@ pub enum Edit {
     PutGroup(GroupItem),
     /// With its offsets.
     DeleteGroup(String),
+    /// Creates or replaces a user with all its policies. An inventory then has exactly this value.
+    PutUser(User),
+    DeleteUser(String),
 }
 
 impl Amendment {

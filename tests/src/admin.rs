@@ -1,12 +1,14 @@
+use gantry_acl::Credentials;
 use gantry_protocol::body::{
     ClusterInfo, ConsumerIdList, KvTable, Route, SubscriptionGroupConfig, SubscriptionGroupTable, TopicConfig,
-    TopicConfigTable,
+    TopicConfigTable, User,
 };
 use gantry_protocol::code::{request, response};
 use gantry_protocol::name::DEFAULT_TOPIC;
 use gantry_protocol::record::Record;
 use gantry_protocol::scaling::{Amendment, Edit, Stage, StageOrder, Survey};
 use gantry_protocol::{Client, ClientError, Command, fastjson};
+use gantry_transport::Transport;
 use serde::de::DeserializeOwned;
 
 use crate::PATIENCE;
@@ -14,18 +16,44 @@ use crate::PATIENCE;
 /// Requests through Gantry's own client, to set a scene or look at a server. Only a `Driver` proves compatibility.
 ///
 /// Each request has its own connection, so this outlasts a restart of the server.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Admin {
     address: String,
+    credentials: Option<Credentials>,
+    member: Option<Transport>,
 }
 
 impl Admin {
     pub fn new(address: &str) -> Self {
-        Self { address: address.to_owned() }
+        Self { address: address.to_owned(), credentials: None, member: None }
+    }
+
+    /// One for the same server that is no member, and signs every request.
+    pub fn as_user(&self, credentials: &Credentials) -> Self {
+        Self { credentials: Some(credentials.clone()), ..Self::new(&self.address) }
+    }
+
+    /// One for the same server that dials as a member of the cluster with this secret.
+    pub fn as_member(&self, secret: &[u8]) -> Self {
+        Self { member: Some(Transport::with_secret(secret)), ..Self::new(&self.address) }
+    }
+
+    async fn connect(&self) -> Result<Client, ClientError> {
+        match &self.member {
+            Some(transport) => transport.client(&self.address, PATIENCE).await,
+            None => Client::connect(&self.address, PATIENCE).await,
+        }
+    }
+
+    fn signed(&self, request: Command) -> Command {
+        match &self.credentials {
+            Some(credentials) => credentials.sign(request),
+            None => request,
+        }
     }
 
     pub async fn try_call(&self, request: Command) -> Result<Command, ClientError> {
-        Client::connect(&self.address, PATIENCE).await?.call(request, PATIENCE).await
+        self.connect().await?.call(self.signed(request), PATIENCE).await
     }
 
     /// The response, whatever its code.
@@ -111,6 +139,13 @@ impl Admin {
         }
     }
 
+    /// Creates or replaces users, with their policies.
+    pub async fn put_users(&self, users: impl IntoIterator<Item = User>) {
+        for request in Amendment(users.into_iter().map(Edit::PutUser).collect()).to_requests() {
+            self.call_ok(request).await;
+        }
+    }
+
     pub async fn survey(&self) -> Survey {
         self.fetch(Command::request(request::SURVEY_SET)).await
     }
@@ -189,10 +224,11 @@ impl Admin {
 
     /// Offsets and bodies, up to the queue's end.
     pub async fn read_queue_from(&self, topic: &str, queue: u32, mut offset: u64) -> Vec<(u64, String)> {
-        let connection = Client::connect(&self.address, PATIENCE).await.expect("the broker is up");
+        let connection = self.connect().await.expect("the broker is up");
         let mut messages = Vec::new();
         loop {
-            let answer = connection.call(Self::pull_request(topic, queue, offset), PATIENCE).await.expect("an answer");
+            let pull = self.signed(Self::pull_request(topic, queue, offset));
+            let answer = connection.call(pull, PATIENCE).await.expect("an answer");
             if [response::PULL_NOT_FOUND, response::PULL_OFFSET_MOVED].contains(&answer.code) {
                 let next = number(&answer, "nextBeginOffset");
                 if next <= std::mem::replace(&mut offset, next) {

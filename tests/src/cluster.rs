@@ -1,4 +1,4 @@
-use crate::{Driver, Maker, Process, Sdk, Server, drivers_dir, repository, until};
+use crate::{Credentials, Driver, Maker, Process, Sdk, Server, drivers_dir, repository, until};
 
 /// One nameserver and one broker.
 pub struct Cluster {
@@ -39,12 +39,22 @@ impl Cluster {
 ///
 /// `arguments` are separated by white space.
 pub async fn mqadmin(nameservers: &str, arguments: &str) -> String {
+    mqadmin_as(None, nameservers, arguments).await
+}
+
+/// With these credentials in its `tools.yml`.
+pub async fn mqadmin_as(credentials: Option<&Credentials>, nameservers: &str, arguments: &str) -> String {
     // Fetches Apache's jars, once.
     drivers_dir();
-    let log = tempfile::NamedTempFile::with_prefix("mqadmin-").expect("a temporary file");
+    let home = tempfile::TempDir::with_prefix("mqadmin-").expect("a temporary directory");
+    if let Some(Credentials { access_key, secret_key }) = credentials {
+        let keys = serde_json::json!({"accessKey": access_key, "secretKey": secret_key}).to_string();
+        std::fs::create_dir(home.path().join("conf")).expect("a writable directory");
+        std::fs::write(home.path().join("conf/tools.yml"), keys).expect("a writable directory");
+    }
     let mut command = Process::command(repository("tests/peer/apache-rocketmq"));
-    command.args(["mqadmin", nameservers]).args(arguments.split_whitespace());
-    let mut process = Process::spawn(&mut command, log.path());
+    command.args(["mqadmin", nameservers]).args(arguments.split_whitespace()).env("RMQ_TOOLS_HOME", home.path());
+    let mut process = Process::spawn(&mut command, &home.path().join("log"));
     assert!(process.exit().await.success(), "mqadmin {arguments} failed");
     process.log()
 }

@@ -4,6 +4,7 @@ use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 use std::time::Instant;
 
+use gantry_acl::Credentials;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -76,6 +77,35 @@ fn build_drivers(which: &str) -> PathBuf {
     dir
 }
 
+/// How a Java client speaks TLS. It checks the server's chain, but never its name. Go v2.1.2 has no TLS.
+#[derive(Clone, Debug)]
+pub struct ClientTls {
+    /// The authorities that it trusts, in PEM.
+    pub trusted: PathBuf,
+    /// Its own certificate, and the key in PKCS #8.
+    pub identity: Option<(PathBuf, PathBuf)>,
+}
+
+impl ClientTls {
+    pub fn trusting(authorities: impl Into<PathBuf>) -> Self {
+        Self { trusted: authorities.into(), identity: None }
+    }
+
+    pub fn with_identity(self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        Self { identity: Some((certificate.into(), key.into())), ..self }
+    }
+
+    /// Java system properties, each `name=value`.
+    pub fn properties(&self) -> Vec<String> {
+        // In test mode, which is the default, the client trusts anyone and shows no certificate.
+        let switches = ["tls.enable=true", "tls.test.mode.enable=false", "tls.client.authServer=true"];
+        let mut files = vec![("trustCertPath", &self.trusted)];
+        files.extend(self.identity.iter().flat_map(|(certificate, key)| [("certPath", certificate), ("keyPath", key)]));
+        let files = files.into_iter().map(|(name, path)| format!("tls.client.{name}={}", path.display()));
+        switches.map(String::from).into_iter().chain(files).collect()
+    }
+}
+
 /// An unmodified official client in a process of its own: a producer, and at most one subscription.
 ///
 /// Dropping it kills the process, which is how a client crashes.
@@ -91,6 +121,11 @@ impl Driver {
     /// `nameservers` is passed to the client as it is.
     pub async fn start(sdk: Sdk, nameservers: &str) -> Self {
         Self::start_with(sdk, nameservers, &[]).await
+    }
+
+    /// Java only.
+    pub async fn start_with_tls(sdk: Sdk, nameservers: &str, tls: &ClientTls) -> Self {
+        Self::start_with(sdk, nameservers, &Vec::from_iter(tls.properties().iter().map(String::as_str))).await
     }
 
     /// With Java system properties, each `name=value`.
@@ -124,6 +159,13 @@ impl Driver {
         let mut driver = Self { sdk, requests, answers: BufReader::new(answers), _process: process, home };
         assert_eq!(driver.ask_ok::<String>("version", json!({})).await, sdk.version());
         driver
+    }
+
+    /// Has every producer and consumer sign its requests. Call it before any has started.
+    pub async fn signing(mut self, credentials: &Credentials) -> Self {
+        let keys = json!({"access_key": credentials.access_key, "secret_key": credentials.secret_key});
+        self.ask_ok::<bool>("settings", keys).await;
+        self
     }
 
     /// Sends one by one, to queues that the client picks, and expects SEND_OK.

@@ -18,9 +18,10 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 pub use admin::Admin;
-pub use cluster::{Cluster, mqadmin};
-pub use driver::{Driver, Sdk, drivers_dir};
+pub use cluster::{Cluster, mqadmin, mqadmin_as};
+pub use driver::{ClientTls, Driver, Sdk, drivers_dir};
 pub use features::{TRANSACTORS, Verdict};
+pub use gantry_acl::Credentials;
 pub use message::{Message, Mode, Offsets, Pulled, Queue, Receipt, Received, Style, Subscription, bodies, numbered};
 pub use ports::Ports;
 pub use process::{Process, binary};

@@ -97,6 +97,7 @@ pub async fn amend(Context { node, .. }: Context, request: Command) -> Answer {
                 term.append(Change::DeleteTopic { name: name.clone() })?;
                 deleted.push(name);
             }
+            Edit::PutUser(_) | Edit::DeleteUser(_) => {}
             Edit::PutGroup(group) => put_group(&node, &term, group)?,
             Edit::DeleteGroup(name) => {
                 tracing::info!(group = name, "group deleted");
@@ -123,6 +124,7 @@ fn check(node: &Node, edit: &Edit, earlier: usize) -> Result<(), Refusal> {
             members(group)?;
             groups::check_config(node, &group.config, earlier)
         }
+        Edit::PutUser(_) | Edit::DeleteUser(_) => Err(Refusal::invalid("this broker keeps no users")),
         Edit::DeleteGroup(name) => Ok(name::validate_group(name)?),
     }
 }

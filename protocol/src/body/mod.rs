@@ -3,6 +3,7 @@
 //! Read them with [`fastjson::from_slice`](crate::fastjson::from_slice) and write them with
 //! [`fastjson::to_vec`](crate::fastjson::to_vec), unless the type has an `encode` of its own.
 
+mod acl;
 mod consumer;
 mod group;
 mod lenient;
@@ -11,6 +12,10 @@ mod route;
 mod status;
 mod topic;
 
+pub use acl::{
+    AclInfo, Action, Decision, Password, Policy, PolicyEntry, PolicyType, USER_SUBJECT, User, UserInfo, UserStatus,
+    UserType,
+};
 pub use consumer::{
     CheckClientRequest, ConsumeFromWhere, ConsumeType, ConsumerData, ConsumerIdList, Heartbeat, LockRequest,
     LockResponse, MessageModel, MessageQueue, ProducerData, SubscriptionData, java_hash,

@@ -22,6 +22,8 @@ type request struct {
 	FromLast                                bool   `json:"from_last"`
 	Offset                                  int64
 	OrderedTopic                            string `json:"ordered_topic"`
+	AccessKey                               string `json:"access_key"`
+	SecretKey                               string `json:"secret_key"`
 	Rate                                    float64
 	Queue                                   *struct {
 		Broker string
@@ -73,8 +75,9 @@ func main() {
 	if err != nil {
 		log.Fatalf("the client rejects the nameserver address %q: %v", os.Args[1], err)
 	}
-	sender := &sender{nameservers: nameservers}
-	receiver := &receiver{nameservers: nameservers, sender: sender}
+	settings := &settings{nameservers: nameservers}
+	sender := &sender{settings: settings}
+	receiver := &receiver{settings: settings, sender: sender}
 	traffic := &traffic{}
 	requests, answers := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	os.Stdout = os.Stderr
@@ -92,10 +95,7 @@ func main() {
 		case "send":
 			answer = outcome(sender.send(&r))
 		case "settings":
-			if r.Traced {
-				sender.trace = &primitive.TraceConfig{NamesrvAddrs: nameservers}
-				receiver.trace = sender.trace
-			}
+			settings.change(&r)
 			answer = outcome(true, nil)
 		case "request":
 			answer = outcome(sender.request(&r))

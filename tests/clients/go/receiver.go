@@ -13,11 +13,10 @@ import (
 
 // At most one subscription, whose messages are kept until they are asked for, and single pulls.
 type receiver struct {
-	nameservers  primitive.NamesrvAddr
+	settings     *settings
 	push         rocketmq.PushConsumer
 	lite, puller rocketmq.PullConsumer
 	sender       *sender
-	trace        *primitive.TraceConfig
 	inbox        inbox
 }
 
@@ -29,7 +28,7 @@ func (c *receiver) subscribe(r *request) (err error) {
 	if r.SQL {
 		selector.Type = consumer.SQL92
 	}
-	options := []consumer.Option{consumer.WithNameServer(c.nameservers), consumer.WithGroupName(r.Group)}
+	options := c.settings.forConsumer(r.Group)
 	if !r.FromLast {
 		options = append(options, consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset))
 	}
@@ -45,8 +44,8 @@ func (c *receiver) subscribe(r *request) (err error) {
 	if r.MaxRetries != nil {
 		options = append(options, consumer.WithMaxReconsumeTimes(*r.MaxRetries))
 	}
-	if c.trace != nil {
-		options = append(options, consumer.WithTrace(c.trace))
+	if c.settings.traced {
+		options = append(options, consumer.WithTrace(c.settings.trace()))
 	}
 	push, err := rocketmq.NewPushConsumer(options...)
 	if err != nil {
@@ -125,7 +124,7 @@ var pullStatuses = map[primitive.PullStatus]string{
 func (c *receiver) pull(r *request) (answer object, err error) {
 	if c.puller == nil {
 		c.puller, err = startPullConsumer(r.Topic, consumer.MessageSelector{Type: consumer.TAG, Expression: r.Filter},
-			consumer.WithNameServer(c.nameservers), consumer.WithGroupName("pullers"))
+			c.settings.forConsumer("pullers")...)
 		if err != nil {
 			return nil, err
 		}

@@ -15,8 +15,7 @@ const replyTimeout = 20 * time.Second
 
 // A producer with default settings, started at first use.
 type sender struct {
-	nameservers  primitive.NamesrvAddr
-	trace        *primitive.TraceConfig
+	settings     *settings
 	starting     sync.Mutex
 	producer     rocketmq.Producer
 	transactions transactions
@@ -38,10 +37,10 @@ func (s *sender) start() (err error) {
 	if s.producer != nil {
 		return nil
 	}
-	options := []producer.Option{producer.WithNameServer(s.nameservers), producer.WithGroupName("producers"),
-		producer.WithQueueSelector(namedOrNext{producer.NewRoundRobinQueueSelector()})}
-	if s.trace != nil {
-		options = append(options, producer.WithTrace(s.trace))
+	options := s.settings.forProducer("producers",
+		producer.WithQueueSelector(namedOrNext{producer.NewRoundRobinQueueSelector()}))
+	if s.settings.traced {
+		options = append(options, producer.WithTrace(s.settings.trace()))
 	}
 	s.producer, err = rocketmq.NewProducer(options...)
 	if err != nil {
@@ -88,7 +87,7 @@ func (s *sender) send(r *request) ([]object, error) {
 }
 
 func (s *sender) transact(r *request) ([]object, error) {
-	if err := s.transactions.start(s.nameservers); err != nil {
+	if err := s.transactions.start(s.settings); err != nil {
 		return nil, err
 	}
 	outcomes := []object{}

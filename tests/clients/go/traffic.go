@@ -42,7 +42,7 @@ func (t *traffic) start(s *sender, r *request) error {
 	// When an async send times out, the client goes on to read the missing response, which would end the process.
 	primitive.PanicHandler = func(cause any) { log.Print("the client panicked: ", cause) }
 	for topic, ordered := range map[string]bool{r.Topic: false, r.OrderedTopic: true} {
-		if err := t.consume(s.nameservers, topic, ordered); err != nil {
+		if err := t.consume(s.settings, topic, ordered); err != nil {
 			return err
 		}
 	}
@@ -64,9 +64,9 @@ func (t *traffic) start(s *sender, r *request) error {
 	return nil
 }
 
-func (t *traffic) consume(nameservers primitive.NamesrvAddr, topic string, ordered bool) error {
-	push, err := rocketmq.NewPushConsumer(consumer.WithNameServer(nameservers), consumer.WithGroupName(topic),
-		consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset), consumer.WithConsumerOrder(ordered))
+func (t *traffic) consume(settings *settings, topic string, ordered bool) error {
+	push, err := rocketmq.NewPushConsumer(settings.forConsumer(topic,
+		consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset), consumer.WithConsumerOrder(ordered))...)
 	if err != nil {
 		return err
 	}

@@ -15,13 +15,13 @@ type transactions struct {
 	checks   inbox
 }
 
-func (t *transactions) start(nameservers primitive.NamesrvAddr) (err error) {
+func (t *transactions) start(settings *settings) (err error) {
 	if t.producer != nil {
 		return nil
 	}
 	// An instance answers checks only for the group that created it, so this one needs its own.
-	t.producer, err = rocketmq.NewTransactionProducer(t, producer.WithNameServer(nameservers),
-		producer.WithGroupName("transactors"), producer.WithInstanceName(primitive.CreateUniqID()))
+	t.producer, err = rocketmq.NewTransactionProducer(t,
+		settings.forProducer("transactors", producer.WithInstanceName(primitive.CreateUniqID()))...)
 	if err != nil {
 		return err
 	}

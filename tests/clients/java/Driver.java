@@ -18,7 +18,7 @@ public class Driver {
         Transactions transactions = new Transactions(settings);
         Sender sender = new Sender(settings, transactions);
         Receiver receiver = new Receiver(settings, sender);
-        Traffic traffic = new Traffic(args[0]);
+        Traffic traffic = new Traffic(settings);
         BufferedReader requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         for (String line; (line = requests.readLine()) != null; ) {
             JSONObject request = JSON.parseObject(line);

@@ -15,6 +15,7 @@ import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
+import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.MessageClientExt;
 import org.apache.rocketmq.common.message.MessageExt;
@@ -38,20 +39,21 @@ class Receiver {
     Object subscribe(JSONObject request) throws Exception {
         if (push != null || lite != null) throw new IllegalStateException("already subscribed");
         String style = request.getString("style"), topic = request.getString("topic");
-        String filter = request.getString("filter");
+        String group = request.getString("group"), filter = request.getString("filter");
         MessageSelector selector =
             request.getBooleanValue("sql") ? MessageSelector.bySql(filter) : MessageSelector.byTag(filter);
         ConsumeFromWhere from = request.getBooleanValue("from_last")
             ? ConsumeFromWhere.CONSUME_FROM_LAST_OFFSET : ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET;
         if (style.equals("lite")) {
-            DefaultLitePullConsumer consumer = settings.apply(new DefaultLitePullConsumer(request.getString("group")));
+            DefaultLitePullConsumer consumer = settings.apply(new DefaultLitePullConsumer(group, settings.signer));
             consumer.setConsumeFromWhere(from);
             consumer.subscribe(topic, selector);
             consumer.start();
             lite = consumer;
             return true;
         }
-        DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(request.getString("group"), settings.traced, null);
+        DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(group, settings.signer,
+            new AllocateMessageQueueAveragely(), settings.traced, null);
         settings.apply(consumer);
         if (request.get("max_retries") != null) consumer.setMaxReconsumeTimes(request.getIntValue("max_retries"));
         consumer.setConsumeFromWhere(from);
@@ -111,7 +113,7 @@ class Receiver {
 
     Object pull(JSONObject request) throws Exception {
         if (puller == null) {
-            puller = new org.apache.rocketmq.client.consumer.DefaultMQPullConsumer("pullers");
+            puller = new org.apache.rocketmq.client.consumer.DefaultMQPullConsumer("pullers", settings.signer);
             settings.apply(puller).start();
         }
         MessageQueue queue = Sender.queue(request);

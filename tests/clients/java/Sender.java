@@ -28,7 +28,7 @@ class Sender {
 
     synchronized DefaultMQProducer producer(String topic) throws Exception {
         if (producer == null) {
-            producer = new DefaultMQProducer("producers", settings.traced, null);
+            producer = new DefaultMQProducer("producers", settings.signer, settings.traced, null);
             start(settings.apply(producer), topic);
         }
         return producer;

@@ -1,5 +1,8 @@
 import com.alibaba.fastjson.JSONObject;
+import org.apache.rocketmq.acl.common.AclClientRPCHook;
+import org.apache.rocketmq.acl.common.SessionCredentials;
 import org.apache.rocketmq.client.ClientConfig;
+import org.apache.rocketmq.remoting.RPCHook;
 
 /** What the clients that start from now on are given. All else is left at its default. */
 class Settings {
@@ -7,6 +10,8 @@ class Settings {
     private final String nameserver;
     private volatile boolean hurried;
     volatile boolean traced;
+    /** Null without credentials. */
+    volatile RPCHook signer;
 
     Settings(String nameserver) {
         this.nameserver = nameserver;
@@ -15,6 +20,8 @@ class Settings {
     Object change(JSONObject request) {
         hurried |= request.getBooleanValue("hurried");
         traced |= request.getBooleanValue("traced");
+        String accessKey = request.getString("access_key"), secretKey = request.getString("secret_key");
+        if (accessKey != null) signer = new AclClientRPCHook(new SessionCredentials(accessKey, secretKey));
         return true;
     }
 

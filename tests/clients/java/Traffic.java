@@ -17,6 +17,7 @@ import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
+import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
 import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.SendCallback;
@@ -32,11 +33,11 @@ import org.apache.rocketmq.common.message.MessageQueue;
 class Traffic {
     private static final int BODY_BYTES = 1024, SYNC_THREADS = 16, ASYNC_WINDOW = 256;
 
-    private final String nameserver;
+    private final Settings settings;
     private final BlockingQueue<Object> events = new LinkedBlockingQueue<>();
 
-    Traffic(String nameserver) {
-        this.nameserver = nameserver;
+    Traffic(Settings settings) {
+        this.settings = settings;
     }
 
     Object events() {
@@ -47,8 +48,7 @@ class Traffic {
 
     Object start(JSONObject request) throws Exception {
         String plain = request.getString("topic"), ordered = request.getString("ordered_topic");
-        DefaultMQProducer producer = new DefaultMQProducer("traffic");
-        producer.setNamesrvAddr(nameserver);
+        DefaultMQProducer producer = settings.apply(new DefaultMQProducer("traffic", settings.signer));
         producer.start();
         MessageQueue probed = firstQueue(producer, plain);
 
@@ -83,8 +83,8 @@ class Traffic {
     }
 
     private DefaultMQPushConsumer consumer(String topic) throws Exception {
-        DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(topic);
-        consumer.setNamesrvAddr(nameserver);
+        DefaultMQPushConsumer consumer =
+            settings.apply(new DefaultMQPushConsumer(topic, settings.signer, new AllocateMessageQueueAveragely()));
         consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         consumer.subscribe(topic, "*");
         return consumer;
@@ -158,8 +158,9 @@ class Traffic {
 
     /** Reads a group's offset back before each commit of the queue's end, and makes every other offset call. */
     private void probe(MessageQueue queue) throws Exception {
-        var client = new org.apache.rocketmq.client.consumer.DefaultMQPullConsumer(queue.getTopic() + "-prober");
-        client.setNamesrvAddr(nameserver);
+        String group = queue.getTopic() + "-prober";
+        var client = new org.apache.rocketmq.client.consumer.DefaultMQPullConsumer(group, settings.signer);
+        settings.apply(client);
         client.start();
         var offsets = client.getDefaultMQPullConsumerImpl().getOffsetStore();
         Executors.newSingleThreadScheduledExecutor().scheduleWithFixedDelay(() -> {

@@ -25,7 +25,7 @@ class Transactions implements TransactionListener {
 
     TransactionMQProducer producer(String topic) throws Exception {
         if (producer == null) {
-            producer = new TransactionMQProducer("transactors");
+            producer = new TransactionMQProducer("transactors", settings.signer);
             producer.setTransactionListener(this);
             Sender.start(settings.apply(producer), topic);
         }

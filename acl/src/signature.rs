@@ -1,0 +1,89 @@
+//! Signatures: Base64 of the HMAC-SHA1 of a request's field values, in the order of their names, and then its body.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use gantry_protocol::body::{Password, User};
+use gantry_protocol::{Command, Fields, Language};
+use ring::hmac;
+use smallvec::SmallVec;
+use subtle::ConstantTimeEq;
+
+pub const ACCESS_KEY: &str = "AccessKey";
+pub const SIGNATURE: &str = "Signature";
+const SECURITY_TOKEN: &str = "SecurityToken";
+const UNIQUE_KEY_QUERY: &str = "_UNIQUE_KEY_QUERY";
+/// Up to 4.9.3, Java signs only the declared fields of a header, of which [`UNIQUE_KEY_QUERY`] is not one.
+const LAST_VERSION_WITH_UNSIGNED_FIELDS: i32 = 399;
+const DIGEST_LEN: usize = 20;
+
+/// What a client signs with.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Credentials {
+    pub access_key: String,
+    pub secret_key: Password,
+}
+
+impl Credentials {
+    pub fn new(access_key: impl Into<String>, secret_key: impl Into<String>) -> Self {
+        Self { access_key: access_key.into(), secret_key: Password::new(secret_key) }
+    }
+
+    /// Signs a request whose fields and body are final.
+    pub fn sign(&self, request: Command) -> Command {
+        let request = request.with_field(ACCESS_KEY, &self.access_key);
+        let tag = SigningKey::new(&self.secret_key).digest(&request.fields, None, &request.body);
+        request.with_field(SIGNATURE, BASE64_STANDARD.encode(tag))
+    }
+}
+
+impl From<&User> for Credentials {
+    fn from(user: &User) -> Self {
+        Self { access_key: user.username.clone(), secret_key: user.password.clone() }
+    }
+}
+
+/// The parts of a request that a signature covers, or that tell how it was made.
+#[derive(Clone, Copy)]
+pub struct Signed<'a> {
+    pub language: Language,
+    pub version: i32,
+    pub fields: &'a Fields<'a>,
+    pub body: &'a [u8],
+}
+
+/// A password, prepared once for any number of requests.
+#[derive(Clone)]
+pub struct SigningKey(hmac::Key);
+
+impl SigningKey {
+    pub fn new(password: &Password) -> Self {
+        Self(hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, password.reveal().as_bytes()))
+    }
+
+    /// Whether the request was signed with this key. The time taken does not depend on how nearly it was.
+    pub fn has_signed(&self, Signed { language, version, fields, body }: Signed<'_>) -> bool {
+        let mut claimed = [0; DIGEST_LEN + 3];
+        let Some(Ok(len)) = fields.get(SIGNATURE).map(|text| BASE64_STANDARD.decode_slice(text, &mut claimed)) else {
+            return false;
+        };
+        let unsigned = match language {
+            Language::GO => Some(SECURITY_TOKEN),
+            _ => (version <= LAST_VERSION_WITH_UNSIGNED_FIELDS).then_some(UNIQUE_KEY_QUERY),
+        };
+        let matches = |unsigned| bool::from(self.digest(fields, unsigned, body).as_ref().ct_eq(&claimed[..len]));
+        matches(None) || unsigned.is_some_and(|name| fields.get(name).is_some() && matches(unsigned))
+    }
+
+    fn digest(&self, fields: &Fields<'_>, unsigned: Option<&str>, body: &[u8]) -> hmac::Tag {
+        let signed = fields.iter().filter(|(name, _)| *name != SIGNATURE && Some(*name) != unsigned);
+        let mut signed: SmallVec<[_; 24]> = signed.collect();
+        // Java's binary headers can have a field twice. It is signed once, and the last is the one that is read.
+        signed.reverse();
+        signed.sort_by_key(|(name, _)| *name);
+        signed.dedup_by_key(|(name, _)| *name);
+        let mut context = hmac::Context::with_key(&self.0);
+        signed.into_iter().for_each(|(_, value)| context.update(value.as_bytes()));
+        context.update(body);
+        context.sign()
+    }
+}
