@@ -16,6 +16,7 @@ mod consumers;
 mod handlers;
 mod held;
 mod journal;
+mod limits;
 mod listing;
 mod live;
 mod metrics;

@@ -20,6 +20,7 @@ use crate::config::BrokerConfig;
 use crate::connection::Session;
 use crate::consumers::{ConnectionId, Roster};
 use crate::journal::Journal;
+use crate::limits::Limits;
 use crate::listing::Lister;
 use crate::live::Live;
 use crate::metrics::Metrics;
@@ -48,6 +49,7 @@ pub struct Node {
 
     pub transport: Transport,
     pub access: Access,
+    pub limits: Limits,
     pub journal: Arc<Journal>,
     pub replica: Replica,
     pub lister: Lister,

@@ -21,6 +21,7 @@ use crate::catalog::{Catalog, Import};
 use crate::config::BrokerConfig;
 use crate::connection::Doors;
 use crate::journal::Journal;
+use crate::limits::Limits;
 use crate::listing::Lister;
 use crate::node::{Node, now_ms};
 use crate::registration::{self, RegistrationConfig};
@@ -70,6 +71,7 @@ impl Broker {
         let probed = Arc::new(OnceLock::new());
         let probes = metrics::serve_probes(&config, probed.clone()).await?;
         let (transport, access) = (Transport::load(config.transport())?, Access::load(&config)?);
+        let limits = Limits::new(&config);
         let (store, import) = open_store(&config).await?;
         let listeners =
             [listen(&config, "listenPort", config.listen_port)?, listen(&config, "listenPort - 2", config.vip_port())?];
@@ -77,12 +79,13 @@ impl Broker {
         let master_address = watch::Sender::new(None);
         let (relay, relayed) = mpsc::channel(1);
         let (replica, replication) =
-            Replica::start(&config, journal.clone(), master_address.subscribe(), relay).await?;
+            Replica::start(&config, transport.clone(), journal.clone(), master_address.subscribe(), relay).await?;
         let node = Arc::new(Node {
             store_host: store_host(&config).await,
             started_ms: now_ms(),
             transport,
             access,
+            limits,
             journal,
             replica,
             lister: Lister::default(),
@@ -189,6 +192,7 @@ async fn register(node: Arc<Node>, stop: CancellationToken) {
         cluster: node.config.cluster_name.clone(),
         broker_name: node.config.broker_name.clone(),
         period: node.config.register_period,
+        transport: node.transport.clone(),
     };
     let (listing, status) = (node.lister.listing.subscribe(), node.lister.status.clone());
     registration::run(config, listing, node.clone(), &node.lister.invitations, status, stop).await;

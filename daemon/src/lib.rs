@@ -1,5 +1,6 @@
 //! What every server process shares: config files, logs, probes and stop signals.
 
+pub mod allowance;
 mod complaints;
 pub mod config;
 pub mod logging;

@@ -4,9 +4,11 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gantry_daemon::config::syntax::{Flag, Ip, List, Number, Optional, Text, millis, seconds};
+use gantry_daemon::config::syntax::{ByteCount, Flag, Ip, List, Number, Optional, Text, millis, seconds};
 use gantry_daemon::config::{Config, ConfigError, Conflict, Foreign, Loaded, Source};
 use gantry_transport::{CLIENT_AUTHS, ClientAuth, TLS_MODES, TlsMode};
+
+use crate::listeners::{self, Advertised, Listener, Mapping, NamedPort};
 
 gantry_daemon::config_keys! {
     pub struct NamesrvConfig {
@@ -26,8 +28,15 @@ gantry_daemon::config_keys! {
         "brokerAddresses" => broker_addresses: Vec<String> = Vec::new(), List(',', Text);
         /// The longest wait for the expected sets. The default outlasts the 30 s between an Apache broker's registrations.
         "warmUpTimeoutMillis" => warm_up_timeout: Duration = Duration::from_secs(45), millis(0..=3_600_000);
-        "maxConnections" => max_connections: usize = 20_000, Number(1..=1_000_000);
+        /// For these two, 0 lets the nameserver choose by its memory.
+        "maxConnections" => max_connections: usize = 0, Number(0..=1_000_000);
+        "maxBufferedBytes" => max_buffered_bytes: usize = 0, ByteCount(0..=1 << 40);
 
+        /// More ports, whose clients get the `advertised` addresses.
+        "listeners" => listeners: Vec<Listener> = Vec::new(), List(',', NamedPort);
+        "advertisedAddresses" => advertised: Vec<Advertised> = Vec::new(), List(',', Mapping);
+
+        "aclEnable" => acl: bool = false, Flag;
         "haSecretFile" => ha_secret_file: Option<PathBuf> = None, Optional(Text);
         "tls.server.mode" => tls_mode: TlsMode = TlsMode::Disabled, TLS_MODES;
         "tls.server.certPath" => tls_certificate_file: Option<PathBuf> = None, Optional(Text);
@@ -80,14 +89,20 @@ impl Config for NamesrvConfig {
         Foreign::unsupported(
             "configStorePath configBlackList productEnvName clusterTest returnOrderTopicConfigToBroker
              supportActingMaster enableAllTopicList enableTopicList notifyMinBrokerIdChanged
-             deleteTopicWithBrokerRegistration enableShutdownGracefully shutdownWaitTimeSeconds useTLS",
+             deleteTopicWithBrokerRegistration enableShutdownGracefully shutdownWaitTimeSeconds",
         ),
+        Foreign::refused_when_on("tls.server.mode turns TLS on, for connections in both directions", "useTLS"),
     ];
 
     fn finish(&mut self) -> Result<(), Conflict> {
         if self.http_port != 0 && self.http_port == self.listen_port {
             return Err(Conflict::new("httpPort", "it is the same as listenPort; choose another port"));
         }
+        if self.acl && self.ha_secret_file.is_none() {
+            return Err(Conflict::new("aclEnable", "brokers are then known only by a secret; set haSecretFile"));
+        }
+        self.transport().check()?;
+        listeners::check(&self.listeners, [self.listen_port, self.http_port], &self.advertised)?;
         let has_port = |address: &str| address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
         match self.broker_addresses.iter().find(|address| !has_port(address)) {
             Some(address) => Err(Conflict::new("brokerAddresses", format!("{address:?} is not host:port"))),

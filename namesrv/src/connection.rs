@@ -1,7 +1,7 @@
 //! Serves one connection. Requests take effect in the order they came; those that must wait do not hold up the rest.
 
 use std::io;
-use std::sync::Arc;
+use std::net::SocketAddr;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -9,12 +9,11 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use gantry_protocol::code::response;
 use gantry_protocol::{Command, MAX_FRAME_LEN};
+use gantry_transport::{Stall, Stream};
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
-use tokio::net::tcp::OwnedWriteHalf;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::handlers::{Outcome, Session};
+use crate::handlers::{Caller, Outcome, Session};
 use crate::reader::Reader;
 use crate::routes::ConnectionId;
 use crate::state::State;
@@ -23,43 +22,56 @@ use crate::state::State;
 const MAX_WAITING_REQUESTS: usize = 16;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub async fn serve(state: Arc<State>, socket: TcpStream) {
+/// `listener` is `None` on the main port.
+pub async fn serve(state: &State, stream: Stream, listener: Option<&str>) {
+    let Ok(peer) = stream.socket().peer_addr() else { return };
     let id = ConnectionId(state.connections.fetch_add(1, Ordering::Relaxed));
-    let peer = socket.peer_addr().map(|peer| peer.to_string()).unwrap_or_default();
+    let session = Session::new(state, id, Caller { ip: peer.ip(), is_member: stream.is_member(), listener });
+    let stall = Stall::new(state.stalls.clone());
     state.open_connections.fetch_add(1, Ordering::Relaxed);
-    let outcome = exchange(&Session::new(&state, id), socket).await;
+    let outcome = tokio::select! {
+        error = stall.eviction() => Err(error),
+        outcome = exchange(&session, stream, stall) => outcome,
+    };
     state.open_connections.fetch_sub(1, Ordering::Relaxed);
-    match outcome {
-        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::OutOfMemory) => {
-            tracing::warn!(peer, %error, "closing a connection");
-        }
-        Err(error) => tracing::debug!(peer, %error, "a connection ended"),
-        Ok(()) => {}
+    if let Err(error) = outcome {
+        note_failure(state, peer, &error);
     }
     let mut routes = state.routes.lock();
     if routes.uses(id) {
-        tracing::info!(peer, "a broker's connection closed");
+        tracing::info!(%peer, "a broker's connection closed");
         routes.disconnect(id);
         state.brokers_changed.notify_one();
     }
 }
 
-async fn exchange(session: &Session<'_>, socket: TcpStream) -> io::Result<()> {
-    socket.set_nodelay(true)?;
-    let (reader, mut writer) = socket.into_split();
-    let mut reader = Reader::new(reader, session.state.read_budget.clone());
-    let mut waiting = FuturesUnordered::new();
-    let mut last_active = Instant::now();
+/// Only what someone has to mend is worth a warning.
+pub fn note_failure(state: &State, peer: SocketAddr, error: &io::Error) {
+    match error.kind() {
+        io::ErrorKind::InvalidData | io::ErrorKind::OutOfMemory => {
+            state.complaints.warn(format_args!("closing a connection from {}: {error}", peer.ip()));
+        }
+        _ => tracing::debug!(%peer, %error, "a connection ended"),
+    }
+}
+
+async fn exchange(session: &Session<'_>, mut stream: Stream, mut stall: Stall) -> io::Result<()> {
+    let (mut reader, mut waiting, mut last_active) = (Reader::default(), FuturesUnordered::new(), Instant::now());
     loop {
         tokio::select! {
             // Polling first what was pushed last time round is what keeps requests in order.
             biased;
             Some(outcome) = waiting.next() => match outcome {
-                Outcome::Answer(answer) => write(&mut writer, answer).await?,
+                Outcome::Answer(answer) => {
+                    let bytes = encode(answer);
+                    stall.hold(reader.memory() + bytes.len(), false);
+                    timeout(WRITE_TIMEOUT, async { stream.write_all(&bytes).await.and(stream.flush().await) }).await??;
+                    stall.hold(reader.memory(), true);
+                }
                 Outcome::Silence => {}
                 Outcome::Close => return Ok(()),
             },
-            request = reader.next(), if waiting.len() < MAX_WAITING_REQUESTS => match request? {
+            request = reader.next(&mut stream, &mut stall), if waiting.len() < MAX_WAITING_REQUESTS => match request? {
                 Some(request) => waiting.push(session.handle(request)),
                 None => return Ok(()),
             },
@@ -69,11 +81,11 @@ async fn exchange(session: &Session<'_>, socket: TcpStream) -> io::Result<()> {
     }
 }
 
-async fn write(writer: &mut OwnedWriteHalf, answer: Command) -> io::Result<()> {
-    let mut bytes = answer.to_bytes();
-    if bytes.len() > MAX_FRAME_LEN {
-        let remark = format!("the answer has {} bytes, more than a frame can hold", bytes.len());
-        bytes = Command::response(response::SYSTEM_ERROR).with_remark(remark).with_opaque(answer.opaque).to_bytes();
+fn encode(answer: Command) -> Vec<u8> {
+    let bytes = answer.to_bytes();
+    if bytes.len() <= MAX_FRAME_LEN {
+        return bytes;
     }
-    timeout(WRITE_TIMEOUT, writer.write_all(&bytes)).await?
+    let remark = format!("the answer has {} bytes, more than a frame can hold", bytes.len());
+    Command::response(response::SYSTEM_ERROR).with_remark(remark).with_opaque(answer.opaque).to_bytes()
 }

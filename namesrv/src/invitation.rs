@@ -5,35 +5,33 @@
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use gantry_protocol::Command;
 use gantry_protocol::code::request;
+use gantry_transport::Stream;
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use crate::connection;
 use crate::state::State;
-use crate::{NamesrvConfig, connection};
 
 /// Well beyond any DNS cache. Connections that were made stay open afterwards.
 const KEEP_CALLING_FOR: Duration = Duration::from_secs(120);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(500);
 
-pub async fn call_brokers(state: &Arc<State>, config_file: Option<&Path>) -> Infallible {
-    let mut addresses = state.config.broker_addresses.clone();
+pub async fn call_brokers(state: &Arc<State>) -> Infallible {
     let mut called = BTreeSet::new();
     let mut calls = JoinSet::new();
     while state.started.elapsed() < KEEP_CALLING_FOR {
-        for address in addresses.iter().filter(|&address| called.insert(address.clone())) {
+        for address in state.live().broker_addresses.iter().filter(|&address| called.insert(address.clone())) {
             let (state, address) = (Arc::clone(state), address.clone());
             calls.spawn(async move {
-                match invite(&address).await {
-                    Ok(socket) => connection::serve(state, socket).await,
+                match invite(&state, &address).await {
+                    Ok(stream) => connection::serve(&state, stream, None).await,
                     Err(error) => tracing::debug!(address, %error, "cannot call a broker"),
                 }
                 address
@@ -43,15 +41,13 @@ pub async fn call_brokers(state: &Arc<State>, config_file: Option<&Path>) -> Inf
         while let Some(Ok(ended)) = calls.try_join_next() {
             called.remove(&ended);
         }
-        if let Some(Ok(loaded)) = config_file.map(NamesrvConfig::from_file) {
-            addresses = loaded.config.broker_addresses;
-        }
     }
     std::future::pending().await
 }
 
-async fn invite(address: &str) -> io::Result<TcpStream> {
-    let mut socket = timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
-    socket.write_all(&Command::request(request::INVITE_REGISTRATION).oneway().to_bytes()).await?;
-    Ok(socket)
+async fn invite(state: &State, address: &str) -> io::Result<Stream> {
+    let mut stream = timeout(CONNECT_TIMEOUT, state.transport.dial(address)).await??;
+    stream.write_all(&Command::request(request::INVITE_REGISTRATION).oneway().to_bytes()).await?;
+    stream.flush().await?;
+    Ok(stream)
 }

@@ -2,10 +2,13 @@
 
 mod config;
 mod connection;
+mod doors;
 mod files;
 mod handlers;
 mod invitation;
 mod kv;
+mod listeners;
+mod live;
 mod metrics;
 mod reader;
 mod routes;
@@ -15,4 +18,5 @@ mod upkeep;
 mod warm_up;
 
 pub use config::NamesrvConfig;
+pub use listeners::{Advertised, Listener};
 pub use server::{NameServer, StartError};

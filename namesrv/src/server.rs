@@ -5,28 +5,28 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use gantry_daemon::Probes;
-use gantry_transport::{LoadError, Transport};
-use tokio::net::TcpListener;
-use tokio::sync::watch;
+use gantry_daemon::{Probes, allowance};
+use gantry_transport::{LoadError, Stalls, Transport};
+use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::doors::Doors;
 use crate::files::Files;
 use crate::kv::{KvStore, now_millis};
+use crate::live::{self, Live};
 use crate::state::State;
 use crate::warm_up::Warmth;
-use crate::{NamesrvConfig, connection, invitation, metrics, upkeep};
+use crate::{NamesrvConfig, invitation, metrics, upkeep};
 
-const ACCEPT_RETRY: Duration = Duration::from_millis(200);
-const FULL_WARNING_PERIOD: Duration = Duration::from_secs(60);
+const MAX_INQUIRIES: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    #[error("cannot listen on {address} (listenPort): {error}")]
-    Listen { address: SocketAddr, error: io::Error },
+    #[error("cannot listen on {address} ({key}): {error}")]
+    Listen { key: &'static str, address: SocketAddr, error: io::Error },
     #[error(transparent)]
     Probes(io::Error),
     #[error(transparent)]
@@ -37,7 +37,7 @@ pub enum StartError {
 
 /// A nameserver that holds its ports, and serves once it is [run](Self::run).
 pub struct NameServer {
-    listener: TcpListener,
+    doors: Doors,
     address: SocketAddr,
     probes: Option<Probes>,
     state: Arc<State>,
@@ -47,10 +47,7 @@ pub struct NameServer {
 
 impl NameServer {
     pub async fn start(config: NamesrvConfig) -> Result<Self, StartError> {
-        let address = SocketAddr::new(config.bind_address, config.listen_port);
-        let cannot_listen = |error| StartError::Listen { address, error };
-        let listener = TcpListener::bind(address).await.map_err(cannot_listen)?;
-        let address = listener.local_addr().map_err(cannot_listen)?;
+        let (doors, address) = Doors::open(&config).await?;
         let probes = match config.http_port {
             0 => None,
             port => Some(Probes::bind(SocketAddr::new(config.bind_address, port)).await.map_err(StartError::Probes)?),
@@ -59,6 +56,9 @@ impl NameServer {
         let table = files.as_ref().map(|files| files.load_kv(now_millis())).transpose()?.unwrap_or_default();
         let state = Arc::new(State {
             transport: Transport::load(config.transport())?,
+            live: Live::new(&config).into(),
+            stalls: Stalls::new(max_buffered_bytes(&config)),
+            max_connections: max_connections(&config),
             config,
             metrics: Default::default(),
             open_connections: Default::default(),
@@ -68,31 +68,34 @@ impl NameServer {
             warmth: watch::Sender::new(Warmth::Cold(Vec::new())),
             remembered: files.as_ref().map(|files| files.load_broker_names()).unwrap_or_default(),
             started: Instant::now(),
-            read_budget: Default::default(),
+            inquiries: Semaphore::new(MAX_INQUIRIES),
+            complaints: Default::default(),
             connections: Default::default(),
         });
-        Ok(Self { listener, address, probes, state, files, config_file: None })
+        Ok(Self { doors, address, probes, state, files, config_file: None })
     }
 
     pub fn local_addr(&self) -> SocketAddr {
         self.address
     }
 
-    /// Follows changes to `expectedBrokerNames` and `brokerAddresses` in this file.
+    /// Follows changes to `expectedBrokerNames`, `brokerAddresses` and `advertisedAddresses` in this file.
     pub fn with_config_file(self, config_file: Option<PathBuf>) -> Self {
         Self { config_file, ..self }
     }
 
     /// Serves until `stop`. Nothing that happens after the start is fatal.
     pub async fn run(self, stop: CancellationToken) -> Result<(), Infallible> {
-        let Self { listener, address, probes, state, files, config_file } = self;
+        let Self { doors, address, probes, state, files, config_file } = self;
         tracing::info!(%address, "the nameserver is listening");
         let probes = probes.map(|probes| tokio::spawn(metrics::serve(probes, state.clone(), stop.clone())));
         let mut connections = JoinSet::new();
         tokio::select! {
-            never = accept(listener, &state, &mut connections) => match never {},
-            never = upkeep::watch_brokers(&state, files.as_deref(), config_file.as_deref()) => match never {},
-            never = invitation::call_brokers(&state, config_file.as_deref()) => match never {},
+            never = doors.accept(&state, &mut connections) => match never {},
+            never = upkeep::watch_brokers(&state, files.as_deref()) => match never {},
+            never = invitation::call_brokers(&state) => match never {},
+            never = live::follow(&state, config_file.as_deref()) => match never {},
+            never = state.transport.follow_files() => match never {},
             never = upkeep::save_kv_on_change(&state) => match never {},
             () = stop.cancelled() => {}
         }
@@ -107,31 +110,12 @@ impl NameServer {
     }
 }
 
-async fn accept(listener: TcpListener, state: &Arc<State>, connections: &mut JoinSet<()>) -> Infallible {
-    let mut warned_at: Option<Instant> = None;
-    loop {
-        let outcome = tokio::select! {
-            biased;
-            Some(_) = connections.join_next() => continue,
-            outcome = listener.accept() => outcome,
-        };
-        match outcome {
-            Ok((socket, _)) if connections.len() < state.config.max_connections => {
-                connections.spawn(connection::serve(Arc::clone(state), socket));
-            }
-            // Closing at once sends the client to the next nameserver.
-            Ok(_) if warned_at.is_some_and(|at| at.elapsed() < FULL_WARNING_PERIOD) => {}
-            Ok(_) => {
-                warned_at = Some(Instant::now());
-                tracing::warn!(
-                    limit = state.config.max_connections,
-                    "turning connections away: maxConnections is reached"
-                );
-            }
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(ACCEPT_RETRY).await;
-            }
-        }
-    }
+fn max_connections(config: &NamesrvConfig) -> usize {
+    let fitting = (allowance::memory_bytes() / (16 << 10)).clamp(1024, 100_000).min(allowance::open_files() / 4 * 3);
+    if config.max_connections == 0 { fitting as usize } else { config.max_connections }
+}
+
+fn max_buffered_bytes(config: &NamesrvConfig) -> usize {
+    let fitting = (allowance::memory_bytes() / 4).clamp(16 << 20, 128 << 20);
+    if config.max_buffered_bytes == 0 { fitting as usize } else { config.max_buffered_bytes }
 }

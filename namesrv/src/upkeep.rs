@@ -2,12 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use tokio::time::timeout;
 
-use crate::NamesrvConfig;
 use crate::files::Files;
 use crate::state::State;
 use crate::warm_up::Warmth;
@@ -15,21 +13,11 @@ use crate::warm_up::Warmth;
 const COLD_TICK: Duration = Duration::from_millis(50);
 const WARM_TICK: Duration = Duration::from_secs(1);
 
-pub async fn watch_brokers(state: &State, files: Option<&Files>, config_file: Option<&Path>) -> Infallible {
-    let mut expected = state.config.expected_broker_names.clone();
-    let mut expected_read_at = state.started;
+pub async fn watch_brokers(state: &State, files: Option<&Files>) -> Infallible {
     let mut remembered = state.remembered.clone();
     loop {
-        let now = Instant::now();
+        let (now, expected) = (Instant::now(), state.live().expected_broker_names.clone());
         let is_cold = !state.warmth.borrow().is_serving();
-        // Sets are added and removed without restarting nameservers.
-        if let Some(path) = config_file
-            && now.duration_since(expected_read_at) >= WARM_TICK
-            && (is_cold || state.routes.lock().has_set_without_members())
-            && let Ok(loaded) = NamesrvConfig::from_file(path)
-        {
-            (expected, expected_read_at) = (loaded.config.expected_broker_names, now);
-        }
         if is_cold {
             warm_up(state, &expected, now);
         }

@@ -11,7 +11,7 @@ use parking_lot::RwLock;
 use rustls::pki_types::ServerName;
 use tokio::net::{TcpStream, ToSocketAddrs};
 use tokio::time::timeout;
-use tokio_rustls::{LazyConfigAcceptor, TlsConnector};
+use tokio_rustls::{LazyConfigAcceptor, TlsAcceptor, TlsConnector};
 
 use crate::certificates::{Certificates, PemFiles};
 use crate::files::{Follower, KeyFile, LoadError, Outcome, trimmed};
@@ -90,28 +90,29 @@ impl Transport {
     /// An error of the kind `InvalidData` is worth a line in the log.
     pub async fn accept(&self, socket: TcpStream) -> io::Result<Stream> {
         const REASON: &str = "this server takes only TLS connections (tls.server.mode=enforcing)";
-        let stream = self.accept_any(socket).await?;
-        if self.mode() == TlsMode::Enforcing && !stream.is_encrypted() {
-            Box::pin(turn_away(stream, response::NO_PERMISSION, REASON)).await;
-            return Err(io::Error::new(io::ErrorKind::InvalidData, REASON));
-        }
-        Ok(stream)
-    }
-
-    /// Like [`Self::accept`], but leaves it to the caller whether a plain connection will do.
-    pub async fn accept_any(&self, socket: TcpStream) -> io::Result<Stream> {
         socket.set_nodelay(true)?;
         let mut first = [0];
         match socket.peek(&mut first).await? {
             0 => Err(io::ErrorKind::UnexpectedEof.into()),
             // Boxed, or every plain connection's task would carry room for a handshake.
             _ if first == [TLS_HANDSHAKE] => timeout(HANDSHAKE_TIMEOUT, Box::pin(self.shake_hands(socket))).await?,
+            _ if self.mode() == TlsMode::Enforcing => {
+                Box::pin(turn_away(socket.into(), response::NO_PERMISSION, REASON)).await;
+                Err(io::Error::new(io::ErrorKind::InvalidData, REASON))
+            }
             _ => Ok(socket.into()),
         }
     }
 
+    /// The other end of [`Self::seal_connection`], where nothing else will do.
+    pub async fn accept_sealed(&self, socket: TcpStream) -> io::Result<Stream> {
+        let seal = self.seal();
+        let stream = Box::pin(TlsAcceptor::from(seal.server.clone()).accept(socket)).await;
+        Ok(Stream::tls(stream.map_err(explain_handshake)?, !seal.secret.is_empty()))
+    }
+
     async fn shake_hands(&self, socket: TcpStream) -> io::Result<Stream> {
-        let start = LazyConfigAcceptor::new(Default::default(), socket).await?;
+        let start = LazyConfigAcceptor::new(Default::default(), socket).await.map_err(explain_handshake)?;
         let (config, is_member) = if start.client_hello().server_name() == Some(MEMBER_NAME) {
             let seal = self.seal();
             (Some(seal.server.clone()), !seal.secret.is_empty())

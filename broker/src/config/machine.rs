@@ -30,18 +30,6 @@ fn most_reachable<'a>(interfaces: impl Iterator<Item = (&'a str, IpAddr)>) -> Ip
     best.map_or(Ipv4Addr::LOCALHOST.into(), |(_, ip)| ip)
 }
 
-/// The container's memory limit, or else the machine's memory. Where neither can be read, it is 8 GiB.
-pub fn memory_bytes() -> u64 {
-    static BYTES: std::sync::LazyLock<u64> = std::sync::LazyLock::new(|| {
-        let number_in =
-            |file| std::fs::read_to_string(file).ok()?.split_whitespace().find_map(|word| word.parse::<u64>().ok());
-        let machine = number_in("/proc/meminfo").map(|kibibytes| kibibytes << 10);
-        let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"].map(number_in);
-        limits.into_iter().chain([machine]).flatten().min().unwrap_or(8 << 30)
-    });
-    *BYTES
-}
-
 #[cfg(test)]
 mod tests {
     use super::most_reachable;

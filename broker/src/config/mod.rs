@@ -16,7 +16,6 @@ use gantry_daemon::config::syntax::{
 use gantry_daemon::config::{Config, ConfigError, Conflict, Foreign, Loaded, Source};
 use gantry_transport::{CLIENT_AUTHS, ClientAuth, TLS_MODES, TlsMode};
 
-pub(crate) use self::machine::memory_bytes;
 pub use self::values::{BrokerRole, FlushDiskType, Host, LeaseName};
 use self::values::{DelayLevels, Endpoint, FLUSH_TYPES, HostOrIp, HttpUrl, Lease, Name, ROLES};
 

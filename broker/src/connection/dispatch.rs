@@ -10,23 +10,25 @@ use gantry_protocol::code::response;
 use gantry_protocol::{Command, Frame, FrameError, Language, next_frame};
 
 use super::itinerary::Itinerary;
+use super::load::Room;
 use super::output::Output;
 use super::relay::Relay;
 use super::ticket::{Kind, Ticket};
 use crate::handlers::send::{self, Receipts, Sent};
 use crate::handlers::{self, Context};
+use crate::limits::Share;
 use crate::node::Master;
 use crate::refusal::{Answer, Refusal};
 
-/// Beyond any of these, the connection reads no more until some of it is done.
-const MAX_OUTPUT_BYTES: usize = 1 << 20;
-pub const MAX_OPEN_REQUESTS: usize = 16_384;
-const MAX_OPEN_BYTES: usize = 32 << 20;
 /// Sends that came together are appended in one write, up to about this much.
 const MAX_SENDS_BYTES: usize = 1 << 20;
+/// An overloaded broker still takes requests up to this size, other than sends.
+const SMALL_REQUEST_BYTES: usize = 64 << 10;
 
 pub enum Finished {
     Request(Ticket, Answer),
+    /// Pulls have a limit of their own, since they are meant to wait.
+    Pull(Ticket, Answer, Share),
     Sends(Vec<Ticket>, Receipts, Result<i32, Refusal>),
 }
 
@@ -35,9 +37,13 @@ pub struct Dispatcher {
     pub output: Output,
     /// Requests that this replica is working on.
     pub open: FuturesUnordered<BoxFuture<'static, Finished>>,
-    open_bytes: usize,
+    pub(super) open_pulls: usize,
+    /// Without those of pulls.
+    pub(super) open_bytes: usize,
     /// Whole frames that have not been started.
-    backlog: Bytes,
+    pub(super) backlog: Bytes,
+    pub(super) room: Room,
+    pub(super) unanswered: Share,
     pub had_heartbeat: bool,
     was_served: bool,
 
@@ -50,9 +56,12 @@ pub struct Dispatcher {
 impl Dispatcher {
     pub fn new(context: Context) -> Self {
         Self {
+            unanswered: Share::empty(&context.node.limits.unanswered),
+            room: Room::AMPLE,
             context,
             output: Output::default(),
             open: FuturesUnordered::new(),
+            open_pulls: 0,
             open_bytes: 0,
             backlog: Bytes::new(),
             had_heartbeat: false,
@@ -62,18 +71,6 @@ impl Dispatcher {
             redial_pause: Duration::ZERO,
             last_heartbeat: None,
         }
-    }
-
-    /// Open requests make progress only while their responses have somewhere to go.
-    pub fn can_answer(&self) -> bool {
-        self.output.len() < MAX_OUTPUT_BYTES
-    }
-
-    pub fn has_room(&self) -> bool {
-        self.can_answer()
-            && self.open.len() + self.itinerary.len() < MAX_OPEN_REQUESTS
-            && self.open_bytes + self.itinerary.bytes() < MAX_OPEN_BYTES
-            && self.relay.as_ref().is_none_or(|relay| relay.output.len() < MAX_OUTPUT_BYTES)
     }
 
     pub fn is_idle(&self) -> bool {
@@ -115,6 +112,11 @@ impl Dispatcher {
                 self.open_bytes -= ticket.frame.len();
                 self.answer(ticket, answer);
             }
+            Finished::Pull(ticket, answer, share) => {
+                self.open_pulls -= 1;
+                drop(share);
+                self.answer(ticket, answer);
+            }
             Finished::Sends(tickets, receipts, result) => {
                 self.open_bytes -= tickets.iter().map(|ticket| ticket.frame.len()).sum::<usize>();
                 match result {
@@ -127,7 +129,7 @@ impl Dispatcher {
 
     /// Lets the open requests run to their end, for a client that can no longer be answered.
     pub async fn finish_unheard(&mut self) {
-        self.relay = None;
+        (self.relay, self.output, self.backlog) = Default::default();
         while let Some(finished) = self.open.next().await {
             self.complete(finished);
             self.output = Output::default();
@@ -139,6 +141,7 @@ impl Dispatcher {
         let (mut rest, mut sends, mut used) = (&bytes[..], Vec::new(), false);
         // New requests must not overtake those that wait.
         let serves = !self.itinerary.has_waiting() && self.context.node.master() == Master::Here;
+        let is_overloaded = self.is_overloaded();
         let result = loop {
             let Some(raw) = next_frame(rest)?.filter(|_| self.has_room()) else { break Ok(bytes.slice_ref(rest)) };
             rest = &rest[raw.len()..];
@@ -155,6 +158,12 @@ impl Dispatcher {
             }
             if serves && !std::mem::replace(&mut self.was_served, true) && frame.language == Language::GO {
                 handlers::members::wake_if_stranded(&self.context);
+            }
+            if is_overloaded && (send::is_send(frame.code) || raw.len() > SMALL_REQUEST_BYTES) {
+                let ticket = Ticket::new(bytes, raw, &frame, now);
+                let refusal = self.overload_refusal(&ticket);
+                self.answer(ticket, Err(refusal));
+                continue;
             }
             let kind = Kind::of(frame.code);
             used |= !matches!(kind, Kind::Local | Kind::Presence);
@@ -202,6 +211,13 @@ impl Dispatcher {
     fn start(&mut self, ticket: Ticket, mut work: BoxFuture<'static, Answer>) {
         match work.as_mut().now_or_never() {
             Some(answer) => self.answer(ticket, answer),
+            None if ticket.kind() == Kind::Pull => match self.room_for_pull(&ticket) {
+                Ok(share) => {
+                    self.open_pulls += 1;
+                    self.open.push(work.map(|answer| Finished::Pull(ticket, answer, share)).boxed());
+                }
+                Err(refusal) => self.answer(ticket, Err(refusal)),
+            },
             None => {
                 self.open_bytes += ticket.frame.len();
                 self.open.push(work.map(|answer| Finished::Request(ticket, answer)).boxed());

@@ -1,45 +1,69 @@
 //! The loop of one connection: read, dispatch, write.
 
+use std::future::poll_fn;
 use std::io;
+use std::pin::pin;
+use std::task::Poll;
 use std::time::Instant;
 
-use bytes::BytesMut;
 use futures::{FutureExt, StreamExt};
 use gantry_protocol::{Command, next_frame};
-use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
+use gantry_transport::{Stall, Stream};
 use tokio::sync::{mpsc, watch};
 use tokio::time::sleep_until;
 
 use super::dispatch::Dispatcher;
+use super::input::Input;
+use super::output::Output;
 use super::relay::{Event, Relay};
 
-/// The read buffer starts small, and grows while reads fill it.
-const READ_BYTES: std::ops::RangeInclusive<usize> = 4 << 10..=256 << 10;
+pub enum Traffic {
+    Wrote,
+    Read,
+    End,
+}
+
+/// Waits until some of `output` is written, or something is read. It may be cancelled at any point.
+pub async fn traffic(stream: &mut Stream, output: &mut Output, mut input: Option<&mut Input>) -> io::Result<Traffic> {
+    poll_fn(|context| match &mut input {
+        _ if output.write_to(stream, context)? => Poll::Ready(Ok(Traffic::Wrote)),
+        Some(input) => {
+            input.poll_read(stream, context).map_ok(|read| if read == 0 { Traffic::End } else { Traffic::Read })
+        }
+        None => Poll::Pending,
+    })
+    .await
+}
 
 /// Returns once the session is closing and all that it had read is answered.
 pub async fn run(
-    socket: &mut TcpStream,
+    stream: &mut Stream,
+    mut input: Input,
     dispatcher: &mut Dispatcher,
     mut notices: mpsc::Receiver<Command>,
 ) -> io::Result<()> {
     let (node, session) = (dispatcher.context.node.clone(), dispatcher.context.session.clone());
-    let mut input = Input { bytes: BytesMut::new(), read_bytes: *READ_BYTES.start() };
-    let (mut reading, mut rerouting, mut last_traffic) = (true, false, Instant::now());
-    let mut idle = std::pin::pin!(tokio::time::sleep(node.config.idle_timeout));
-    let mut closing = std::pin::pin!(session.closing.cancelled());
-    let mut master_change = std::pin::pin!(next_change(node.master_changes.subscribe()));
+    let (mut reading, mut rerouting, mut moved, mut last_traffic) = (true, false, false, Instant::now());
+    let mut stall = Stall::new(node.limits.stalls.clone());
+    let mut eviction = pin!(stall.eviction());
+    let mut idle = pin!(tokio::time::sleep(node.config.idle_timeout));
+    let mut closing = pin!(session.closing.cancelled());
+    let mut master_change = pin!(next_change(node.master_changes.subscribe()));
     loop {
-        let now = Instant::now();
+        let (now, unused) = (Instant::now(), input.bytes.len());
         let dispatched = dispatcher.dispatch(&mut input.bytes, now);
+        moved |= input.bytes.len() < unused;
         if std::mem::take(&mut rerouting) || dispatcher.itinerary.has_waiting() {
             dispatcher.reroute();
         }
-        if dispatcher.output.write_to(socket)? {
-            last_traffic = now;
+        if poll_fn(|context| Poll::Ready(dispatcher.output.write_to(stream, context))).await? {
+            (moved, last_traffic) = (true, now);
         }
         dispatched.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        input.shed();
         let has_frames = dispatcher.has_backlog() || next_frame(&input.bytes) != Ok(None);
+        let (whole, partial) = if has_frames { (input.memory(), 0) } else { (0, input.memory()) };
+        let stalled_bytes = partial + dispatcher.settle_accounts(whole);
         if has_frames && dispatcher.has_room() {
             tokio::task::coop::consume_budget().await;
             continue;
@@ -47,15 +71,17 @@ pub async fn run(
         if !reading && dispatcher.is_idle() {
             return Ok(());
         }
+        stall.hold(stalled_bytes, std::mem::take(&mut moved));
         let (can_read, can_answer) = (reading && dispatcher.has_room(), dispatcher.can_answer());
         let deadline = dispatcher.itinerary.next_deadline();
         let finished = !reading && !has_frames && deadline.is_none();
-        let (mut reader, writer) = socket.split();
         tokio::select! {
-            read = input.read_from(&mut reader), if can_read => {
+            traffic = traffic(stream, &mut dispatcher.output, can_read.then_some(&mut input)) => {
                 last_traffic = Instant::now();
-                if read? == 0 {
-                    session.closing.cancel();
+                match traffic? {
+                    Traffic::Wrote => moved = true,
+                    Traffic::Read => {}
+                    Traffic::End => session.closing.cancel(),
                 }
                 reading = !session.closing.is_cancelled();
             }
@@ -68,7 +94,6 @@ pub async fn run(
                     dispatcher.complete(finished);
                 }
             }
-            writable = writer.writable(), if !dispatcher.output.is_empty() => writable?,
             Some(notice) = notices.recv(), if can_answer => notice.encode(&mut dispatcher.output.buffer),
             Some(event) = relay_event(&mut dispatcher.relay, finished), if can_answer => dispatcher.relay_event(event),
             () = async { sleep_until(deadline.unwrap_or(now).into()).await }, if deadline.is_some() => {}
@@ -77,6 +102,7 @@ pub async fn run(
                 rerouting = true;
             }
             () = &mut closing, if reading => reading = false,
+            error = &mut eviction => return Err(error),
             () = &mut idle => {
                 let due = last_traffic + node.config.idle_timeout;
                 if Instant::now() >= due {
@@ -98,31 +124,4 @@ async fn next_change<T>(mut changes: watch::Receiver<T>) -> watch::Receiver<T> {
         std::future::pending::<()>().await;
     }
     changes
-}
-
-struct Input {
-    bytes: BytesMut,
-    read_bytes: usize,
-}
-
-impl Input {
-    async fn read_from(&mut self, reader: &mut (impl AsyncReadExt + Unpin)) -> io::Result<usize> {
-        // A buffer that one large frame blew up is not kept.
-        if self.bytes.is_empty() && self.bytes.try_reclaim(4 * READ_BYTES.end()) {
-            self.bytes = BytesMut::new();
-        }
-        // Memory follows the bytes that have come, not the length that a frame declares.
-        if self.spare() < self.read_bytes / 4 {
-            self.bytes.reserve(self.read_bytes.max(self.bytes.len()));
-        }
-        let read = reader.read_buf(&mut self.bytes).await?;
-        if self.spare() == 0 && read >= self.read_bytes / 2 {
-            self.read_bytes = (2 * self.read_bytes).min(*READ_BYTES.end());
-        }
-        Ok(read)
-    }
-
-    fn spare(&self) -> usize {
-        self.bytes.capacity() - self.bytes.len()
-    }
 }

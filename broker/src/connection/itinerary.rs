@@ -7,6 +7,7 @@ use super::ticket::{Kind, Ticket};
 
 /// After this long without a master, no election is about to end, and reads are not held for one.
 const HOPELESS: Duration = Duration::from_secs(5);
+const KEPT_SLOTS: usize = 16;
 
 /// What can be reached at the moment.
 #[derive(Clone, Copy, Debug)]
@@ -85,6 +86,9 @@ impl Itinerary {
     pub fn answered(&mut self, opaque: i32) -> bool {
         let Some((_, ticket)) = self.relayed.remove(&opaque) else { return false };
         self.bytes -= ticket.frame.len();
+        if self.relayed.is_empty() {
+            self.relayed.shrink_to(KEPT_SLOTS);
+        }
         true
     }
 

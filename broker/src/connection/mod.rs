@@ -2,15 +2,20 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `exchange`, `output` | The loop that reads and writes |
+//! | `doors` | Accepts connections, with or without TLS, or turns them away |
+//! | `exchange`, `input`, `output` | The loop that reads and writes |
 //! | `dispatch` | Calls handlers, and turns their results into responses |
+//! | `load` | Bounds what one connection holds, and books it against the limits |
 //! | `forward`, `itinerary`, `relay` | Away from the master: holds requests, and passes them on |
 //! | `session`, `ticket` | One connection and one open request, as others see them |
 
 mod dispatch;
+mod doors;
 mod exchange;
 mod forward;
+mod input;
 mod itinerary;
+mod load;
 mod output;
 mod relay;
 mod session;
@@ -20,63 +25,43 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gantry_transport::Stream;
 use rustix::net::sockopt::set_socket_linger;
 use tokio::io::AsyncWriteExt;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::dispatch::Dispatcher;
-pub use self::dispatch::MAX_OPEN_REQUESTS;
+pub use self::doors::Doors;
+use self::doors::{Arrival, Doorman, Seat};
+pub use self::load::MAX_OPEN_REQUESTS;
 use self::session::Origin;
 pub use self::session::Session;
 use crate::consumers::ConnectionId;
 use crate::handlers::Context;
 use crate::node::Node;
-use crate::replica::Relayed;
 
-const MAX_CONNECTIONS: usize = 50_000;
 /// How long a client has to read its last responses and close its own end.
 const PARTING_TIME: Duration = Duration::from_secs(1);
-
-/// Where connections come from.
-pub struct Doors {
-    /// The main port and the VIP port.
-    pub listeners: [TcpListener; 2],
-    pub relayed: mpsc::Receiver<Relayed>,
-}
-
-impl Doors {
-    async fn next(&mut self) -> io::Result<(TcpStream, Origin)> {
-        let (socket, address, relayed_for) = tokio::select! {
-            accepted = self.listeners[0].accept() => accepted.map(|(socket, address)| (socket, address, None))?,
-            accepted = self.listeners[1].accept() => accepted.map(|(socket, address)| (socket, address, None))?,
-            Some((socket, client)) = self.relayed.recv() => (socket, client.address, Some(client.age)),
-        };
-        let now = Instant::now();
-        let connected_at = relayed_for.and_then(|age| now.checked_sub(age)).unwrap_or(now);
-        Ok((socket, Origin { address, connected_at, relayed: relayed_for.is_some(), is_member: false }))
-    }
-}
+const ACCEPT_RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 /// Serves until `closing`, then waits until every connection has answered what it had read.
 pub async fn accept(node: Arc<Node>, mut doors: Doors, closing: CancellationToken) {
-    let mut connections = JoinSet::new();
+    let (doorman, mut connections) = (Arc::new(Doorman::new(node)), JoinSet::new());
     for id in (0..).map(ConnectionId) {
         let accepted = tokio::select! {
             accepted = doors.next() => accepted,
             Some(_) = connections.join_next() => continue,
             () = closing.cancelled() => break,
         };
-        match accepted {
-            Ok((_, origin)) if connections.len() >= MAX_CONNECTIONS => {
-                tracing::warn!(client = %origin.address, "refusing a connection, because {MAX_CONNECTIONS} are open");
+        match accepted.map(|arrival| (arrival, doorman.seat())) {
+            Ok(((arrival, origin), Some(seat))) => {
+                connections.spawn(serve(doorman.clone(), arrival, origin, seat, id, closing.clone()));
             }
-            Ok((socket, origin)) => drop(connections.spawn(serve(node.clone(), socket, id, origin, closing.clone()))),
+            Ok((_, None)) => {}
             Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(Duration::from_millis(100)).await;
+                doorman.note_deafness(&error);
+                tokio::time::sleep(ACCEPT_RETRY_PAUSE).await;
             }
         }
     }
@@ -84,25 +69,33 @@ pub async fn accept(node: Arc<Node>, mut doors: Doors, closing: CancellationToke
     connections.join_all().await;
 }
 
-async fn serve(node: Arc<Node>, socket: TcpStream, id: ConnectionId, origin: Origin, closing: CancellationToken) {
-    let Some(mut socket) = node.lister.invitations.divert(socket).await else { return };
+async fn serve(
+    doorman: Arc<Doorman>,
+    arrival: Arrival,
+    mut origin: Origin,
+    seat: Seat,
+    id: ConnectionId,
+    closing: CancellationToken,
+) {
+    let admitted = closing.run_until_cancelled(Box::pin(doorman.admit(arrival, &mut origin, &seat))).await;
+    let (mut stream, input) = match admitted {
+        Some(Ok(Some(client))) => client,
+        Some(Err(error)) => return doorman.note_failure(&origin, &error),
+        _ => return,
+    };
+    let node = &doorman.node;
     let (session, notices) = Session::new(id, origin, closing.child_token());
     let session = Arc::new(session);
     node.sessions.lock().insert(id, session.clone());
     let mut dispatcher = Dispatcher::new(Context { node: node.clone(), session: session.clone() });
     let exchanged = async {
-        socket.set_nodelay(true)?;
         // If this process dies, the kernel then resets the connection. Java 4 fails its open requests on a reset,
         // but after an ordinary close it waits for their timeouts: 30 s for a pull.
-        socket.set_zero_linger()?;
-        exchange::run(&mut socket, &mut dispatcher, notices).await
+        stream.socket().set_zero_linger()?;
+        exchange::run(&mut stream, input, &mut dispatcher, notices).await
     };
-    match exchanged.await {
-        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-            tracing::warn!(client = %origin.address, "closing a connection: {error}");
-        }
-        Err(error) => tracing::debug!(client = %origin.address, %error, "a connection failed"),
-        Ok(()) => {}
+    if let Err(error) = exchanged.await {
+        doorman.note_failure(&origin, &error);
     }
     session.closing.cancel();
     // One-way requests count even if their sender is gone.
@@ -118,12 +111,12 @@ async fn serve(node: Arc<Node>, socket: TcpStream, id: ConnectionId, origin: Ori
         };
         node.roster_changed(&rebalance);
     }
-    let _ = tokio::time::timeout(PARTING_TIME, part(socket)).await;
+    let _ = tokio::time::timeout(PARTING_TIME, part(stream)).await;
 }
 
 /// Closing with unread input would reset the connection, and could take the last responses with it.
-async fn part(mut socket: TcpStream) -> io::Result<u64> {
-    set_socket_linger(&socket, None)?;
-    socket.shutdown().await?;
-    tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
+async fn part(mut stream: Stream) -> io::Result<u64> {
+    set_socket_linger(stream.socket(), None)?;
+    stream.shutdown().await?;
+    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
 }

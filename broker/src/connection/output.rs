@@ -2,15 +2,20 @@
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use bytes::{Buf, Bytes};
 use gantry_protocol::{Command, FrameWriter};
-use tokio::net::TcpStream;
+use gantry_transport::Stream;
+use tokio::io::AsyncWrite;
 
 /// A body of this size is sent from where it lies instead of being copied.
 const SHARED_BODY_BYTES: usize = 4096;
 const MAX_SLICES: usize = 64;
-const KEPT_BUFFER_BYTES: usize = 64 << 10;
+const KEPT_BUFFER_BYTES: usize = 1 << 10;
+/// The most that rustls keeps of what the socket has not taken.
+const TLS_BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
 pub struct Output {
@@ -19,6 +24,8 @@ pub struct Output {
     chunk_bytes: usize,
     /// Frames are appended here.
     pub buffer: Vec<u8>,
+    /// TLS has taken bytes that the socket has not.
+    unflushed: bool,
 }
 
 impl Output {
@@ -27,7 +34,11 @@ impl Output {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.len() == 0 && !self.unflushed
+    }
+
+    pub fn memory(&self) -> usize {
+        self.len() + if self.unflushed { TLS_BUFFER_BYTES } else { 0 }
     }
 
     pub fn respond(&mut self, opaque: i32, response: Command) {
@@ -46,23 +57,27 @@ impl Output {
         }
     }
 
-    /// Writes as much as the socket takes without waiting, and returns whether it took anything.
-    pub fn write_to(&mut self, socket: &TcpStream) -> io::Result<bool> {
-        let mut progressed = false;
-        while !self.is_empty() {
+    /// Writes as much as the stream takes without waiting, and returns whether it took anything.
+    /// If something is left, `context` is woken when there is room.
+    pub fn write_to(&mut self, stream: &mut Stream, context: &mut Context<'_>) -> io::Result<bool> {
+        let (mut stream, mut progressed) = (Pin::new(stream), false);
+        while self.len() > 0 {
             let written = if self.chunks.is_empty() {
-                socket.try_write(&self.buffer)
+                stream.as_mut().poll_write(context, &self.buffer)
             } else {
                 let parts = self.chunks.iter().map(|chunk| &chunk[..]).chain([&self.buffer[..]]);
-                socket.try_write_vectored(&parts.take(MAX_SLICES).map(IoSlice::new).collect::<Vec<_>>())
+                let parts: Vec<_> = parts.take(MAX_SLICES).map(IoSlice::new).collect();
+                stream.as_mut().poll_write_vectored(context, &parts)
             };
-            match written {
-                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-                Ok(written) => self.advance(written),
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
-                Err(error) => return Err(error),
+            match written? {
+                Poll::Ready(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Poll::Ready(written) => self.advance(written),
+                Poll::Pending => return Ok(progressed),
             }
-            progressed = true;
+            (progressed, self.unflushed) = (true, stream.is_encrypted());
+        }
+        if self.unflushed && stream.poll_flush(context)?.is_ready() {
+            (progressed, self.unflushed) = (true, false);
         }
         Ok(progressed)
     }
@@ -72,7 +87,9 @@ impl Output {
             self.chunks.clear();
             self.chunk_bytes = 0;
             self.buffer.clear();
-            self.buffer.shrink_to(KEPT_BUFFER_BYTES);
+            if self.buffer.capacity() > KEPT_BUFFER_BYTES {
+                self.buffer = Vec::new();
+            }
             return;
         }
         self.seal_buffer();

@@ -1,5 +1,6 @@
 //! The connection on which a replica that does not lead passes one client's frames to the master, and back.
 
+use std::future::poll_fn;
 use std::io;
 use std::time::Duration;
 
@@ -7,26 +8,27 @@ use bytes::{Bytes, BytesMut};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use gantry_protocol::next_frame;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use gantry_transport::Stream;
+use tokio::io::AsyncWriteExt;
+use tokio::task::coop::unconstrained;
 
+use super::exchange::{Traffic, traffic};
+use super::input::Input;
 use super::output::Output;
 use super::session::Origin;
 use crate::replica::{RelayedClient, Replica};
-
-const READ_BYTES: usize = 16 << 10;
 
 pub struct Relay {
     /// The master's replication port.
     pub address: String,
     pub output: Output,
-    input: BytesMut,
+    pub input: Input,
     state: State,
 }
 
 enum State {
-    Dialing(BoxFuture<'static, io::Result<TcpStream>>),
-    Open { socket: TcpStream, sending: bool },
+    Dialing(BoxFuture<'static, io::Result<Stream>>),
+    Open { socket: Stream, sending: bool },
 }
 
 pub enum Event {
@@ -42,11 +44,10 @@ impl Relay {
             if !pause.is_zero() {
                 tokio::time::sleep(pause).await;
             }
-            replica
-                .open_relay(&target, RelayedClient { address: origin.address, age: origin.connected_at.elapsed() })
-                .await
+            let Origin { address, connected_at, is_member, .. } = origin;
+            replica.open_relay(&target, RelayedClient { address, age: connected_at.elapsed(), is_member }).await
         };
-        Self { address, output: Output::default(), input: BytesMut::new(), state: State::Dialing(dialing.boxed()) }
+        Self { address, output: Output::default(), input: Input::default(), state: State::Dialing(dialing.boxed()) }
     }
 
     pub fn is_open(&self) -> bool {
@@ -65,35 +66,30 @@ impl Relay {
                     return Ok(Event::Opened);
                 }
             };
-            if let Some(frame) = take_frame(&mut self.input)? {
+            if let Some(frame) = take_frame(&mut self.input.bytes)? {
                 return Ok(Event::Frame(frame));
             }
-            if self.output.write_to(socket)? {
-                return Ok(Event::Wrote);
-            }
-            if finished && self.output.is_empty() && std::mem::take(sending) {
+            if finished && self.output.is_empty() && *sending {
                 socket.shutdown().await?;
+                *sending = false;
             }
-            self.input.reserve(READ_BYTES);
-            let (mut reader, writer) = socket.split();
-            tokio::select! {
-                read = reader.read_buf(&mut self.input) => if read? == 0 {
-                    return Err(io::ErrorKind::UnexpectedEof.into());
-                },
-                writable = writer.writable(), if !self.output.is_empty() => writable?,
+            match traffic(socket, &mut self.output, Some(&mut self.input)).await? {
+                Traffic::Wrote => return Ok(Event::Wrote),
+                Traffic::Read => {}
+                Traffic::End => return Err(io::ErrorKind::UnexpectedEof.into()),
             }
         }
     }
 
     /// A frame that has already arrived. Before a relay is dropped, these spare requests from being repeated.
     pub fn arrived_frame(&mut self) -> Option<Bytes> {
-        let State::Open { socket, .. } = &self.state else { return None };
+        let State::Open { socket, .. } = &mut self.state else { return None };
         loop {
-            if let Some(frame) = take_frame(&mut self.input).ok()? {
+            if let Some(frame) = take_frame(&mut self.input.bytes).ok()? {
                 return Some(frame);
             }
-            self.input.reserve(READ_BYTES);
-            socket.try_read_buf(&mut self.input).ok().filter(|&read| read > 0)?;
+            let read = unconstrained(poll_fn(|context| self.input.poll_read(socket, context)));
+            read.now_or_never()?.ok().filter(|&read| read > 0)?;
         }
     }
 }

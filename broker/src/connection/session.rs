@@ -65,6 +65,10 @@ impl Session {
         self.notices.send_timeout(request, patience).await.is_ok()
     }
 
+    pub fn disk_reads_under_way(&self) -> usize {
+        MAX_DISK_READS - self.disk_reads.available_permits()
+    }
+
     /// When the client last asked for something that it asks only of a master.
     pub fn last_use(&self) -> Option<Instant> {
         *self.last_use.lock()

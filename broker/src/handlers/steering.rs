@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use gantry_daemon::allowance::memory_bytes;
 use gantry_protocol::body::MASTER_ID;
 use gantry_protocol::{Frame, PullHeader, QueueOffset};
 use gantry_store::Batch;
@@ -9,7 +10,6 @@ use gantry_store::Batch;
 use super::groups::Rights;
 use super::{Context, offsets};
 use crate::catalog::{Change, Group};
-use crate::config::memory_bytes;
 use crate::consumers::Moving;
 use crate::consumers::broadcast::progress_name;
 use crate::consumers::rewind::Place;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use gantry_protocol::body::{BrokerIdentity, DataVersion, Registration, TopicConfigTable};
 use gantry_protocol::code::request;
 use gantry_protocol::{Client, ClientError, Command};
-use tokio::net::TcpStream;
+use gantry_transport::Stream;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
@@ -58,8 +58,8 @@ impl<K: KvKeeper> Link<K> {
     /// Registers over a connection that the nameserver made, until that ends.
     ///
     /// Only with an elected role. A slave with a fixed one replicates from wherever a nameserver tells it to.
-    pub(super) async fn accept(mut self, socket: TcpStream) {
-        let client = Client::over(socket);
+    pub(super) async fn accept(mut self, stream: Stream) {
+        let client = Client::over(stream);
         let is_elected = tokio::select! {
             listing = self.current_listing() => listing.term.is_some(),
             _ = client.closed() => false,
@@ -82,7 +82,8 @@ impl<K: KvKeeper> Link<K> {
 
     async fn connect_and_register(&mut self) -> Result<Infallible, ClientError> {
         self.current_listing().await;
-        self.register_over(&Client::connect(self.address, CONNECT_TIMEOUT).await?).await
+        let client = self.context.config.transport.client(self.address, CONNECT_TIMEOUT).await?;
+        self.register_over(&client).await
     }
 
     async fn register_over(&mut self, client: &Client) -> Result<Infallible, ClientError> {

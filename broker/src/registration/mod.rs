@@ -17,6 +17,7 @@ use std::time::{Duration, SystemTime};
 
 use gantry_protocol::KvConfig;
 use gantry_protocol::body::{MASTER_ID, Term, TopicConfig};
+use gantry_transport::Transport;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -28,7 +29,7 @@ use self::status::StatusBoard;
 
 const MAX_INVITED_LINKS: usize = 64;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct RegistrationConfig {
     /// `host:port` each. A name stands for all of its addresses.
     pub nameservers: Vec<String>,
@@ -38,6 +39,7 @@ pub struct RegistrationConfig {
     pub broker_name: String,
     /// How often to register when nothing changes.
     pub period: Duration,
+    pub transport: Transport,
 }
 
 /// What nameservers should say about this broker.
@@ -120,9 +122,9 @@ pub async fn run(
             Some(Ok(ended)) = links.join_next() => {
                 linked.remove(&ended);
             }
-            Some(socket) = invitations.next() => {
-                if let Ok(address) = socket.peer_addr() && invited.len() < MAX_INVITED_LINKS {
-                    invited.spawn(Link::new(address, Arc::clone(&context)).accept(socket));
+            Some(stream) = invitations.next() => {
+                if let Ok(address) = stream.socket().peer_addr() && invited.len() < MAX_INVITED_LINKS {
+                    invited.spawn(Link::new(address, Arc::clone(&context)).accept(stream));
                 }
             }
             Some(_) = invited.join_next() => {}

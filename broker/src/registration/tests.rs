@@ -103,6 +103,7 @@ impl Broker {
             nameservers: nameservers.iter().map(|name| name.to_string()).collect(),
             cluster: "c".into(),
             broker_name: "a".into(),
+            transport: Default::default(),
             period: Duration::from_secs(3600),
         };
         let (listing, listings) = watch::channel(Some(Arc::new(first)));
@@ -233,7 +234,7 @@ async fn an_elected_broker_registers_with_a_nameserver_that_calls_it_and_a_fixed
         let broker = Broker::start(&[], Listing { term: term.clone(), ..listing(1, 0, &["t"]) });
         let port = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let nameserver = Nameserver::inviting(0, vec![port.local_addr().unwrap().to_string()]).await;
-        assert!(broker.invitations.divert(port.accept().await.unwrap().0).await.is_none());
+        assert!(broker.invitations.divert(port.accept().await.unwrap().0.into()).await.unwrap().is_none());
         if term.is_some() {
             assert!(nameserver.route("t").await.is_some());
             nameserver.call(kv_request(request::PUT_KV_CONFIG).with_field("value", "v")).await;
@@ -250,6 +251,7 @@ async fn looking_for_an_invitation_takes_nothing_from_a_client() {
     let port = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let client = Client::connect(port.local_addr().unwrap(), PATIENCE).await.unwrap();
     client.send_oneway(Command::request(request::HEART_BEAT)).await.unwrap();
-    let socket = Invitations::default().divert(port.accept().await.unwrap().0).await.unwrap();
-    assert_eq!(Client::over(socket).next_request().await.unwrap().code, request::HEART_BEAT);
+    let diverted = Invitations::default().divert(port.accept().await.unwrap().0.into()).await;
+    let (_, first) = diverted.unwrap().unwrap();
+    assert_eq!(gantry_protocol::Frame::parse(&first).unwrap().code, request::HEART_BEAT);
 }

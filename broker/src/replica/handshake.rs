@@ -1,25 +1,24 @@
 //! The first exchange on a replication connection: who is there, and do they know the secret?
 //!
 //! Each side sends a greeting, the dialler first; then each sends an HMAC of both greetings, the dialler first.
+//! If either greeting asks for it, TLS follows. The HMAC covers that wish, so nobody in between can strike it out.
 
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::io;
 use std::time::Duration;
 
 use gantry_protocol::RunId;
 use gantry_replication::{Peer, ReplicaId};
-use parking_lot::Mutex;
+use gantry_transport::{Stream, TlsMode, Transport};
 use ring::hmac;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
 
-use super::{RelayedClient, ReplicaError, random_bytes};
-use crate::config::BrokerConfig;
+use super::{RelayedClient, random_bytes};
 
 const MAGIC: &[u8; 8] = b"GANTRYHA";
 const VERSION: u16 = 1;
 const MAX_GREETING_BYTES: u16 = 4096;
-const MAX_SECRET_BYTES: u64 = 64 << 10;
 const PROOF_BYTES: usize = 32;
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// Each side signs with its own label, so that a proof cannot be sent back to its maker.
@@ -56,84 +55,103 @@ struct Greeting {
     run: RunId,
     address: String,
     nonce: [u8; 16],
+    tls: bool,
     /// Set by a dialler that comes to relay a client, not to copy the log.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     relay_for: Option<RelayedClient>,
+}
+
+/// What a greeting says, once it is known to come from this set.
+#[derive(Debug)]
+pub(super) struct Visitor {
+    pub peer: Peer,
+    pub relay_for: Option<RelayedClient>,
+    tls: bool,
 }
 
 /// The set that this replica belongs to, and its secret. Without `haSecretFile` the secret is empty.
 pub(super) struct Credentials {
     cluster: String,
     broker_name: String,
-    secret_file: Option<PathBuf>,
-    /// As it was last read.
-    key: Mutex<hmac::Key>,
+    transport: Transport,
 }
 
 impl Credentials {
-    pub fn load(config: &BrokerConfig) -> Result<Self, ReplicaError> {
-        let secret = match &config.ha_secret_file {
-            Some(path) => read_secret(path).map_err(|cause| ReplicaError::Secret { path: path.clone(), cause })?,
-            None => Vec::new(),
-        };
-        let secret_file = config.ha_secret_file.clone();
-        Ok(Self { secret_file, ..Self::new(&config.cluster_name, &config.broker_name, &secret) })
-    }
-
-    fn new(cluster: &str, broker_name: &str, secret: &[u8]) -> Self {
-        let key = Mutex::new(hmac::Key::new(hmac::HMAC_SHA256, secret));
-        Self { cluster: cluster.to_owned(), broker_name: broker_name.to_owned(), secret_file: None, key }
-    }
-
-    /// The file is read each time, so that a new secret needs no restart. One that cannot be read changes nothing.
-    fn key(&self) -> hmac::Key {
-        let mut key = self.key.lock();
-        if let Some(Ok(secret)) = self.secret_file.as_deref().map(read_secret) {
-            *key = hmac::Key::new(hmac::HMAC_SHA256, &secret);
-        }
-        key.clone()
+    pub fn new(cluster: &str, broker_name: &str, transport: Transport) -> Self {
+        Self { cluster: cluster.to_owned(), broker_name: broker_name.to_owned(), transport }
     }
 
     /// Shakes hands as the side that dialled.
-    pub async fn greet(
+    pub async fn open(
+        &self,
+        mut socket: TcpStream,
+        me: Peer,
+        relay_for: Option<RelayedClient>,
+    ) -> Result<(Stream, Peer), HandshakeError> {
+        in_time(async {
+            let Visitor { peer, tls, .. } = self.greet(&mut socket, me, relay_for).await?;
+            let is_sealed = tls || self.wants_tls();
+            Ok((if is_sealed { self.transport.seal_connection(socket).await? } else { socket.into() }, peer))
+        })
+        .await
+    }
+
+    /// Shakes hands as the side that listened.
+    pub async fn receive(&self, mut socket: TcpStream, me: Peer) -> Result<(Stream, Visitor), HandshakeError> {
+        in_time(async {
+            socket.set_nodelay(true)?;
+            let visitor = self.answer(&mut socket, me).await?;
+            let is_sealed = visitor.tls || self.wants_tls();
+            Ok((if is_sealed { self.transport.accept_sealed(socket).await? } else { socket.into() }, visitor))
+        })
+        .await
+    }
+
+    async fn greet(
         &self,
         socket: &mut (impl AsyncRead + AsyncWrite + Unpin),
         me: Peer,
         relay_for: Option<RelayedClient>,
-    ) -> Result<Peer, HandshakeError> {
-        in_time(async {
-            let ours = self.greeting(me, relay_for)?;
-            socket.write_all(&ours).await?;
-            let theirs = read_greeting(socket).await?;
-            let (peer, _) = self.recognise(&theirs)?;
-            socket.write_all(hmac::sign(&self.key(), &[DIALLER, &ours, &theirs].concat()).as_ref()).await?;
-            let mut proof = [0; PROOF_BYTES];
-            socket.read_exact(&mut proof).await.map_err(|_| HandshakeError::ProofRefused)?;
-            self.verify(&[LISTENER, &ours, &theirs].concat(), &proof)?;
-            Ok(peer)
-        })
-        .await
+    ) -> Result<Visitor, HandshakeError> {
+        let ours = self.greeting(me, relay_for)?;
+        socket.write_all(&ours).await?;
+        let theirs = read_greeting(socket).await?;
+        let visitor = self.recognise(&theirs)?;
+        socket.write_all(hmac::sign(&self.key(), &[DIALLER, &ours, &theirs].concat()).as_ref()).await?;
+        let mut proof = [0; PROOF_BYTES];
+        socket.read_exact(&mut proof).await.map_err(|_| HandshakeError::ProofRefused)?;
+        self.verify(&[LISTENER, &ours, &theirs].concat(), &proof)?;
+        Ok(visitor)
     }
 
-    /// Shakes hands as the side that listened. It signs nothing for a peer that has not proved itself.
-    pub async fn answer(
+    /// It signs nothing for a peer that has not proved itself.
+    async fn answer(
         &self,
         socket: &mut (impl AsyncRead + AsyncWrite + Unpin),
         me: Peer,
-    ) -> Result<(Peer, Option<RelayedClient>), HandshakeError> {
-        in_time(async {
-            let theirs = read_greeting(socket).await?;
-            // Sent before judging, so that a misdirected replica can say what it has reached.
-            let ours = self.greeting(me, None)?;
-            socket.write_all(&ours).await?;
-            let peer = self.recognise(&theirs)?;
-            let mut proof = [0; PROOF_BYTES];
-            socket.read_exact(&mut proof).await?;
-            self.verify(&[DIALLER, &theirs, &ours].concat(), &proof)?;
-            socket.write_all(hmac::sign(&self.key(), &[LISTENER, &theirs, &ours].concat()).as_ref()).await?;
-            Ok(peer)
-        })
-        .await
+    ) -> Result<Visitor, HandshakeError> {
+        let theirs = read_greeting(socket).await?;
+        // Sent before judging, so that a misdirected replica can say what it has reached.
+        let ours = self.greeting(me, None)?;
+        socket.write_all(&ours).await?;
+        let visitor = self.recognise(&theirs)?;
+        let mut proof = [0; PROOF_BYTES];
+        socket.read_exact(&mut proof).await?;
+        self.verify(&[DIALLER, &theirs, &ours].concat(), &proof)?;
+        socket.write_all(hmac::sign(&self.key(), &[LISTENER, &theirs, &ours].concat()).as_ref()).await?;
+        Ok(visitor)
+    }
+
+    pub fn has_secret(&self) -> bool {
+        !self.transport.secret().is_empty()
+    }
+
+    fn key(&self) -> hmac::Key {
+        hmac::Key::new(hmac::HMAC_SHA256, &self.transport.secret())
+    }
+
+    fn wants_tls(&self) -> bool {
+        self.transport.mode() != TlsMode::Disabled
     }
 
     /// The magic, the version, the length of the JSON, and the JSON.
@@ -143,24 +161,24 @@ impl Credentials {
         relay_for: Option<RelayedClient>,
     ) -> io::Result<Vec<u8>> {
         let (cluster, broker_name) = (self.cluster.clone(), self.broker_name.clone());
-        let greeting =
-            Greeting { cluster, broker_name, lease_uid, replica, run, address, nonce: random_bytes(), relay_for };
+        let (nonce, tls) = (random_bytes(), self.wants_tls());
+        let greeting = Greeting { cluster, broker_name, lease_uid, replica, run, address, nonce, tls, relay_for };
         let json = serde_json::to_vec(&greeting)?;
         let length = u16::try_from(json.len()).map_err(io::Error::other)?;
         Ok([&MAGIC[..], &VERSION.to_be_bytes(), &length.to_be_bytes(), &json].concat())
     }
 
-    fn recognise(&self, greeting: &[u8]) -> Result<(Peer, Option<RelayedClient>), HandshakeError> {
+    fn recognise(&self, greeting: &[u8]) -> Result<Visitor, HandshakeError> {
         let (version, _) = version_and_length(greeting);
         if version != VERSION {
             return Err(HandshakeError::Version(version));
         }
-        let Greeting { cluster, broker_name, lease_uid, replica, run, address, relay_for, .. } =
+        let Greeting { cluster, broker_name, lease_uid, replica, run, address, relay_for, tls, .. } =
             serde_json::from_slice(&greeting[HEADER_BYTES..]).map_err(|_| HandshakeError::NotReplica)?;
         if cluster != self.cluster || broker_name != self.broker_name {
             return Err(HandshakeError::OtherSet { cluster, broker_name });
         }
-        Ok((Peer { lease_uid, replica, run, address }, relay_for))
+        Ok(Visitor { peer: Peer { lease_uid, replica, run, address }, relay_for, tls })
     }
 
     fn verify(&self, signed: &[u8], proof: &[u8]) -> Result<(), HandshakeError> {
@@ -201,19 +219,6 @@ async fn read_greeting(socket: &mut (impl AsyncRead + Unpin)) -> Result<Vec<u8>,
     Ok(greeting)
 }
 
-/// A byte order mark and white space around the secret are an editor's, and not part of it.
-fn read_secret(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(MAX_SECRET_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_SECRET_BYTES {
-        return Err(io::Error::other(format!("it is longer than {MAX_SECRET_BYTES} bytes")));
-    }
-    match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii() {
-        [] => Err(io::Error::other("it is empty")),
-        secret => Ok(secret.to_vec()),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use tokio::io::duplex;
@@ -228,13 +233,13 @@ mod tests {
     }
 
     fn set(secret: &str) -> Credentials {
-        Credentials::new("demo", "broker-a", secret.as_bytes())
+        Credentials::new("demo", "broker-a", Transport::with_secret(secret.as_bytes()))
     }
 
     async fn shake(dialler: Credentials, listener: Credentials) -> (Outcome, Outcome) {
         let (mut near, mut far) = duplex(8192);
-        tokio::join!(async move { dialler.greet(&mut near, peer(1), None).await }, async move {
-            listener.answer(&mut far, peer(0)).await.map(|(peer, _)| peer)
+        tokio::join!(async move { dialler.greet(&mut near, peer(1), None).await.map(|it| it.peer) }, async move {
+            listener.answer(&mut far, peer(0)).await.map(|it| it.peer)
         })
     }
 
@@ -269,7 +274,7 @@ mod tests {
 
     #[tokio::test]
     async fn both_sides_name_the_other_set() {
-        let (dialler, listener) = shake(set(""), Credentials::new("demo", "broker-b", b"")).await;
+        let (dialler, listener) = shake(set(""), Credentials::new("demo", "broker-b", Transport::default())).await;
         assert!(dialler.unwrap_err().to_string().contains("broker-b"));
         assert!(listener.unwrap_err().to_string().contains("broker-a"));
     }
@@ -282,14 +287,5 @@ mod tests {
             let error = set("").answer(&mut far, peer(0)).await.unwrap_err();
             assert!(error.to_string().contains(expected), "{error}");
         }
-    }
-
-    #[test]
-    fn a_secret_reads_the_same_however_it_was_saved_and_may_not_be_empty() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, "\u{feff}s3 \r\n").unwrap();
-        assert_eq!(read_secret(file.path()).unwrap(), b"s3");
-        std::fs::write(&file, "\n").unwrap();
-        assert_eq!(read_secret(file.path()).unwrap_err().to_string(), "it is empty");
     }
 }

@@ -10,15 +10,15 @@ use bytes::{Buf, BytesMut};
 use gantry_daemon::Complaints;
 use gantry_protocol::LogOffset;
 use gantry_replication::{CloseReason, FrameError, LinkId, MAX_FRAME_BYTES, MAX_SLAVE_FRAME_BYTES, Machine, Message};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::tcp::{ReadHalf, WriteHalf};
+use gantry_transport::Stream;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use super::Relayed;
 use super::driver::Driver;
-use super::handshake::{Credentials, HandshakeError};
+use super::handshake::{Credentials, HandshakeError, Visitor};
+use super::{Relayed, RelayedClient};
 
 const MAX_CONNECTIONS: usize = 256;
 const MAX_QUEUED_ORDERS: usize = 1024;
@@ -129,24 +129,28 @@ struct Port {
 }
 
 impl Port {
-    async fn answer(&self, mut socket: TcpStream, from: SocketAddr) {
+    async fn answer(&self, socket: TcpStream, from: SocketAddr) {
         let refuse = |why: &dyn std::fmt::Display| {
             self.strangers.warn(format_args!("refused {} on the replication port: {why}", from.ip()));
         };
-        let peer = match self.credentials.answer(&mut socket, self.driver.inspect(Machine::as_peer)).await {
-            Ok((peer, None)) => peer,
-            Ok((peer, Some(_))) if peer.lease_uid != self.driver.inspect(Machine::as_peer).lease_uid => {
+        let (stream, peer) = match self.credentials.receive(socket, self.driver.inspect(Machine::as_peer)).await {
+            Ok((stream, Visitor { peer, relay_for: None, .. })) => (stream, peer),
+            Ok((_, Visitor { peer, .. })) if peer.lease_uid != self.driver.inspect(Machine::as_peer).lease_uid => {
                 return refuse(&CloseReason::OtherLease);
             }
-            // If the broker has stopped taking connections, this one closes.
-            Ok((_, Some(client))) => return drop(self.relayed.send((socket, client)).await),
+            Ok((stream, Visitor { relay_for: Some(client), .. })) => {
+                // Without a secret, anyone can pose as a replica.
+                let client = RelayedClient { is_member: client.is_member && self.credentials.has_secret(), ..client };
+                // If the broker has stopped taking connections, this one closes.
+                return drop(self.relayed.send((stream, client)).await);
+            }
             // A probe that only opens the port is not worth a line.
             Err(HandshakeError::NoGreeting) => return,
             Err(error) => return refuse(&error),
         };
         match self.driver.accept(peer) {
             Ok((link, Orders { queue, closed })) => {
-                self.until_closed(link, closed, self.exchange(link, socket, queue, MAX_SLAVE_FRAME_BYTES)).await
+                self.until_closed(link, closed, self.exchange(link, stream, queue, MAX_SLAVE_FRAME_BYTES)).await
             }
             Err(reason) => refuse(&reason),
         }
@@ -154,10 +158,10 @@ impl Port {
 
     async fn dial(self: Arc<Self>, Dial { link, address, orders }: Dial) {
         let work = async {
-            let mut socket = connect(&address).await.map_err(LinkError::Connect)?;
-            let peer = self.credentials.greet(&mut socket, self.driver.inspect(Machine::as_peer), None).await?;
+            let socket = connect(&address).await.map_err(LinkError::Connect)?;
+            let (stream, peer) = self.credentials.open(socket, self.driver.inspect(Machine::as_peer), None).await?;
             self.driver.step(|machine, now| machine.handle_connected(now, link, &peer));
-            self.exchange(link, socket, orders.queue, MAX_FRAME_BYTES).await
+            self.exchange(link, stream, orders.queue, MAX_FRAME_BYTES).await
         };
         self.until_closed(link, orders.closed, work).await;
     }
@@ -180,12 +184,11 @@ impl Port {
     async fn exchange(
         &self,
         link: LinkId,
-        mut socket: TcpStream,
+        stream: Stream,
         orders: mpsc::Receiver<Order>,
         frame_limit: usize,
     ) -> Result<(), LinkError> {
-        socket.set_nodelay(true)?;
-        let (reader, writer) = socket.split();
+        let (reader, writer) = tokio::io::split(stream);
         tokio::select! {
             // Reading first lets the answer to what was read leave in the same poll.
             biased;
@@ -194,7 +197,7 @@ impl Port {
         }
     }
 
-    async fn read(&self, link: LinkId, mut socket: ReadHalf<'_>, frame_limit: usize) -> Result<(), LinkError> {
+    async fn read(&self, link: LinkId, mut socket: ReadHalf<Stream>, frame_limit: usize) -> Result<(), LinkError> {
         let mut buffer = BytesMut::new();
         loop {
             // Memory follows the bytes that arrive, not the length that a frame claims.
@@ -219,7 +222,7 @@ impl Port {
     async fn write(
         &self,
         link: LinkId,
-        mut socket: WriteHalf<'_>,
+        mut socket: WriteHalf<Stream>,
         mut orders: mpsc::Receiver<Order>,
     ) -> Result<(), LinkError> {
         let mut head = Vec::new();
@@ -238,6 +241,7 @@ impl Port {
             }
             if !payload.is_empty() || orders.is_empty() {
                 socket.write_all_buf(&mut Buf::chain(&head[..], payload)).await?;
+                socket.flush().await?;
                 head.clear();
             }
         }

@@ -20,7 +20,6 @@ mod relay;
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -29,6 +28,7 @@ use gantry_protocol::{Epoch, LogOffset, RunId};
 use gantry_replication::{Machine, Mode, ReplicaId, Settings};
 pub use gantry_replication::{Progress, SlaveReport};
 use gantry_store::StoreError;
+use gantry_transport::Transport;
 use ring::rand::{SecureRandom, SystemRandom};
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
@@ -49,8 +49,6 @@ const STOP_PATIENCE: Duration = Duration::from_secs(3);
 pub enum ReplicaError {
     #[error("cannot listen on the replication port {address} (haListenPort): {cause}")]
     Listen { address: SocketAddr, cause: io::Error },
-    #[error("cannot use haSecretFile {path:?}: {cause}")]
-    Secret { path: PathBuf, cause: io::Error },
     #[error("electionLease is set, but there is no way to reach Kubernetes: {0}")]
     Kubernetes(String),
     #[error("cannot start the thread that syncs the log: {0}")]
@@ -113,11 +111,12 @@ impl Replica {
     /// `master_address` is what the nameserver says; only a fixed slave without `haMasterAddress` heeds it.
     pub async fn start(
         config: &BrokerConfig,
+        transport: Transport,
         journal: Arc<Journal>,
         master_address: watch::Receiver<Option<String>>,
         relayed: mpsc::Sender<Relayed>,
     ) -> Result<(Self, impl Future<Output = Result<(), ReplicaError>> + Send + use<>), ReplicaError> {
-        let credentials = Arc::new(Credentials::load(config)?);
+        let credentials = Arc::new(Credentials::new(&config.cluster_name, &config.broker_name, transport));
         let address = SocketAddr::new(config.bind_address, config.ha_port());
         let listener = TcpListener::bind(address).await.map_err(|cause| ReplicaError::Listen { address, cause })?;
         let lease = match &config.election_lease {

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use gantry_replication::Machine;
+use gantry_transport::Stream;
 use serde::{Deserialize, Serialize};
-use tokio::net::TcpStream;
 
 use super::Replica;
 use super::link::connect;
@@ -18,17 +18,16 @@ pub struct RelayedClient {
     pub address: SocketAddr,
     /// How long it has been connected.
     pub age: Duration,
+    pub is_member: bool,
 }
 
 /// A connection that has shaken hands. From here on it carries the client's frames.
-pub type Relayed = (TcpStream, RelayedClient);
+pub type Relayed = (Stream, RelayedClient);
 
 impl Replica {
     /// Connects to the replication port at `address` on a client's behalf.
-    pub async fn open_relay(&self, address: &str, client: RelayedClient) -> io::Result<TcpStream> {
-        let mut socket = connect(address).await?;
-        let me = self.driver.inspect(Machine::as_peer);
-        self.credentials.greet(&mut socket, me, Some(client)).await.map_err(io::Error::other)?;
-        Ok(socket)
+    pub async fn open_relay(&self, address: &str, client: RelayedClient) -> io::Result<Stream> {
+        let (socket, me) = (connect(address).await?, self.driver.inspect(Machine::as_peer));
+        Ok(self.credentials.open(socket, me, Some(client)).await.map_err(io::Error::other)?.0)
     }
 }

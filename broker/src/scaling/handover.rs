@@ -4,9 +4,9 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use gantry_protocol::Command;
 use gantry_protocol::code::request;
 use gantry_protocol::scaling::{Stage, to_json};
-use gantry_protocol::{Client, Command};
 use gantry_store::{Store, StoreError, Stored};
 
 use super::{Phase, backlog, is_past_grace};
@@ -73,7 +73,7 @@ impl Node {
             .with_field("source", &self.config.broker_name)
             .with_field("topics", String::from_utf8_lossy(&to_json(&Vec::from_iter(topics.values()))))
             .with_body(body);
-        let call = async { Client::connect(heir, CONNECT_PATIENCE).await?.call_ok(request, CALL_PATIENCE).await };
+        let call = async { self.transport.client(heir, CONNECT_PATIENCE).await?.call_ok(request, CALL_PATIENCE).await };
         let problem = call.await.err().map(|error| format!("the heir at {heir} did not take them: {error}"));
         term.handover_problem.lock().clone_from(&problem);
         problem.map_or(Ok(()), |problem| Err(Refusal::failed(problem)))

@@ -6,6 +6,7 @@ use gantry_protocol::body::{BrokerData, BrokerIdentity, DataVersion, MASTER_ID, 
 use gantry_protocol::{Command, fastjson};
 
 use super::{Answer, json, kv};
+use crate::listeners::View;
 use crate::routes::ConnectionId;
 use crate::state::State;
 
@@ -50,11 +51,21 @@ pub(super) fn compare_version(state: &State, request: &Command) -> Answer {
     Ok(ours.as_ref().map_or_else(Command::success, json).with_field("changed", ours != Some(theirs)))
 }
 
-pub(super) fn members(state: &State, request: &Command) -> Answer {
+pub(super) fn clusters(state: &State, view: Option<&View>) -> Answer {
+    let mut info = state.routes.lock().cluster_info();
+    if let Some(view) = view {
+        view.translate_clusters(&mut info);
+    }
+    Ok(json(&info))
+}
+
+pub(super) fn members(state: &State, request: &Command, view: Option<&View>) -> Answer {
     let cluster = request.fields.required::<&str>("clusterName")?.to_owned();
     let name: &str = request.fields.required("brokerName")?;
     let unknown = || BrokerData { cluster, broker_name: name.to_owned(), ..BrokerData::default() };
-    Ok(json(&MemberGroupResponse {
-        broker_member_group: state.routes.lock().broker_data(name).unwrap_or_else(unknown),
-    }))
+    let mut broker_member_group = state.routes.lock().broker_data(name).unwrap_or_else(unknown);
+    if let Some(view) = view {
+        view.translate_set(&mut broker_member_group);
+    }
+    Ok(json(&MemberGroupResponse { broker_member_group }))
 }

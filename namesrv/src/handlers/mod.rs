@@ -1,9 +1,11 @@
 //! From a request to its answer.
 
+mod access;
 mod brokers;
 mod kv;
 mod topics;
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use gantry_daemon::config::Keys;
@@ -48,6 +50,12 @@ enum Failure {
     NoKv(String),
     #[error("{0}")]
     Forbidden(&'static str),
+    #[error("{remark}")]
+    Denied { code: i32, remark: String },
+    #[error("no master answers, and with aclEnable only a broker can tell whether this client may write")]
+    NobodyToAsk,
+    #[error("no broker of the topic {} has an address on this listener (advertisedAddresses)", .0.escape_debug())]
+    Unreachable(String),
     #[error("request code {0} is not supported by this nameserver")]
     Unsupported(i32),
     #[error("this nameserver has just started, and is waiting for brokers to register")]
@@ -57,9 +65,10 @@ enum Failure {
 impl Failure {
     fn code(&self) -> i32 {
         match self {
-            Self::NoTopic(_) => response::TOPIC_NOT_EXIST,
+            Self::NoTopic(_) | Self::Unreachable(_) => response::TOPIC_NOT_EXIST,
             Self::NoKv(_) => response::QUERY_NOT_FOUND,
             Self::Forbidden(_) => response::NO_PERMISSION,
+            Self::Denied { code, .. } => *code,
             Self::Unsupported(_) => response::REQUEST_CODE_NOT_SUPPORTED,
             _ => response::SYSTEM_ERROR,
         }
@@ -68,17 +77,26 @@ impl Failure {
 
 type Answer = Result<Command, Failure>;
 
+pub struct Caller<'a> {
+    pub ip: IpAddr,
+    /// It has proved the cluster's secret.
+    pub is_member: bool,
+    /// `None` on the main port.
+    pub listener: Option<&'a str>,
+}
+
 /// One connection's view of the nameserver.
 pub struct Session<'a> {
     pub state: &'a State,
     connection: ConnectionId,
+    caller: Caller<'a>,
     /// Ends this connection's held KV exchange when the next one arrives.
     next_kv_sync: Notify,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(state: &'a State, connection: ConnectionId) -> Self {
-        Self { state, connection, next_kv_sync: Notify::new() }
+    pub fn new(state: &'a State, connection: ConnectionId, caller: Caller<'a>) -> Self {
+        Self { state, connection, caller, next_kv_sync: Notify::new() }
     }
 
     pub async fn handle(&self, request: Command) -> Outcome {
@@ -99,6 +117,9 @@ impl<'a> Session<'a> {
 
     async fn answer(&self, request: &Command) -> Answer {
         let state = self.state;
+        access::check(state, &self.caller, request).await.inspect_err(|failure| {
+            state.complaints.warn(format_args!("refused request {} from {}: {failure}", request.code, self.caller.ip));
+        })?;
         match request.code {
             request::REGISTER_BROKER => brokers::register(state, request, self.connection).inspect_err(|failure| {
                 let address = request.fields.get("brokerAddr").unwrap_or_default();
@@ -123,14 +144,15 @@ impl<'a> Session<'a> {
 
     async fn answer_client(&self, request: &Command) -> Answer {
         use topics::{UNIT_FLAG, UNIT_SUB_FLAG};
-        let state = self.state;
+        let (state, live) = (self.state, self.state.live());
+        let view = self.caller.listener.map(|name| live.view(name));
         match request.code {
-            request::GET_ROUTEINFO_BY_TOPIC => topics::route(state, request),
-            request::GET_BROKER_CLUSTER_INFO => Ok(json(&state.routes.lock().cluster_info())),
-            request::GET_BROKER_MEMBER_GROUP => brokers::members(state, request),
+            request::GET_ROUTEINFO_BY_TOPIC => topics::route(state, request, view),
+            request::GET_BROKER_CLUSTER_INFO => brokers::clusters(state, view),
+            request::GET_BROKER_MEMBER_GROUP => brokers::members(state, request, view),
             request::GET_ALL_TOPIC_LIST_FROM_NAMESERVER => topics::with_flags(state, 0, 0),
             request::GET_TOPICS_BY_CLUSTER => topics::of_cluster(state, request),
-            request::GET_SYSTEM_TOPIC_LIST_FROM_NS => Ok(json(&state.routes.lock().system_topics())),
+            request::GET_SYSTEM_TOPIC_LIST_FROM_NS => topics::of_the_system(state, view),
             request::GET_UNIT_TOPIC_LIST => topics::with_flags(state, UNIT_FLAG, 0),
             request::GET_HAS_UNIT_SUB_TOPIC_LIST => topics::with_flags(state, UNIT_SUB_FLAG, 0),
             request::GET_HAS_UNIT_SUB_UNUNIT_TOPIC_LIST => topics::with_flags(state, UNIT_SUB_FLAG, UNIT_FLAG),

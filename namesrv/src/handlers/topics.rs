@@ -5,15 +5,22 @@ use gantry_protocol::{Command, Perm, fastjson};
 
 use super::kv::{ORDERED_TOPICS, WRITES_OFF};
 use super::{Answer, Failure, json};
+use crate::listeners::View;
 use crate::state::State;
 
 /// Bits of a topic's `topicSysFlag`.
 pub(super) const UNIT_FLAG: i32 = 1;
 pub(super) const UNIT_SUB_FLAG: i32 = 2;
 
-pub(super) fn route(state: &State, request: &Command) -> Answer {
+pub(super) fn route(state: &State, request: &Command, view: Option<&View>) -> Answer {
     let topic = request.fields.required("topic")?;
     let mut route = state.routes.lock().route(topic).ok_or_else(|| Failure::NoTopic(topic.to_owned()))?;
+    if let Some(view) = view {
+        view.translate_route(&mut route);
+    }
+    if route.broker_datas.is_empty() {
+        return Err(Failure::Unreachable(topic.to_owned()));
+    }
     let kv = state.kv.table();
     for queues in route.queue_datas.iter_mut().filter(|queues| kv.get(WRITES_OFF, &queues.broker_name).is_some()) {
         queues.perm = queues.perm.without(Perm::WRITE);
@@ -27,6 +34,14 @@ pub(super) fn route(state: &State, request: &Command) -> Answer {
 /// Lists the topics that have all of the bits `set` and none of `clear`.
 pub(super) fn with_flags(state: &State, set: i32, clear: i32) -> Answer {
     Ok(json(&state.routes.lock().topics(|_, flags| flags & (set | clear) == set)))
+}
+
+pub(super) fn of_the_system(state: &State, view: Option<&View>) -> Answer {
+    let mut list = state.routes.lock().system_topics();
+    if let Some(view) = view {
+        list.broker_addr = list.broker_addr.and_then(|inside| view.address(&inside));
+    }
+    Ok(json(&list))
 }
 
 pub(super) fn of_cluster(state: &State, request: &Command) -> Answer {

@@ -125,6 +125,11 @@ impl RouteTable {
         self.sets.get(broker_name)?.master_addresses()
     }
 
+    /// The addresses of the live masters.
+    pub fn masters(&self) -> impl Iterator<Item = &str> {
+        self.sets.values().filter_map(|set| Some(set.master_addresses()?.0))
+    }
+
     pub fn cluster_info(&self) -> ClusterInfo {
         let mut info = ClusterInfo::default();
         for (name, set) in &self.sets {
@@ -164,10 +169,6 @@ impl RouteTable {
         self.sets.get(broker_name).is_some_and(|set| set.is_heard(now))
     }
 
-    pub fn has_set_without_members(&self) -> bool {
-        self.sets.values().any(|set| !set.has_members())
-    }
-
     /// Whether a KV write can expect a master to keep it.
     pub fn has_kv_keeper(&self) -> bool {
         self.sets.values().any(ReplicaSet::keeps_kv)
@@ -201,13 +202,14 @@ fn check_text(Registration { broker, replication_address, topics, term, .. }: &R
     }
     term.iter().try_for_each(|term| check_name("Lease UID", &term.lease_uid))?;
     topics.topic_config_table.keys().try_for_each(|topic| check_name("topic name", topic))?;
-    // The Go client cuts addresses out of a route by hand: one odd character would spoil the whole route.
+    if is_address(&broker.address) { Ok(()) } else { Err(Refusal::BadAddress(broker.address.clone())) }
+}
+
+/// The Go client cuts addresses out of a route by hand: one odd character would spoil the whole route.
+pub fn is_address(text: &str) -> bool {
     let is_host =
         |host: &str| !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:[]%".contains(c));
-    match broker.address.rsplit_once(':') {
-        Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok() => Ok(()),
-        _ => Err(Refusal::BadAddress(broker.address.clone())),
-    }
+    text.rsplit_once(':').is_some_and(|(host, port)| is_host(host) && port.parse::<u16>().is_ok())
 }
 
 fn check_name(what: &'static str, name: &str) -> Result<(), Refusal> {

@@ -36,19 +36,21 @@ async fn bytes_that_are_no_frame_end_only_their_own_connection() {
 }
 
 #[tokio::test]
-async fn large_registrations_give_their_memory_back() {
-    let server = Server::start(config()).await;
-    let client = server.connect().await;
-    let large = master("a", &["t", "u"]).to_request().with_field("padding", "x".repeat(8 << 20));
-    let bytes = large.to_bytes();
-    let mut socket = TcpStream::connect(server.address).await.unwrap();
-    // More in all than the budget that connections share.
-    for _ in 0..10 {
-        socket.write_all(&bytes).await.unwrap();
-        let len = socket.read_u32().await.unwrap();
-        socket.read_exact(&mut vec![0; len as usize]).await.unwrap();
+async fn half_sent_requests_give_way_to_a_large_registration() {
+    let server = Server::start(NamesrvConfig { max_buffered_bytes: 4 << 20, ..config() }).await;
+    let half = route_request("t").with_body(vec![0; 6 << 20]).to_bytes()[..3 << 20].to_vec();
+    let mut stuck = [(); 2].map(|()| None);
+    for socket in &mut stuck {
+        // The first may be closed while it still writes.
+        let _ = socket.insert(TcpStream::connect(server.address).await.unwrap()).write_all(&half).await;
     }
-    client.call_ok(route_request("t"), PATIENCE).await.unwrap();
+    let [first, second] = stuck.map(|socket| Box::pin(async { socket.unwrap().read_u8().await }));
+    let (closed, _) = timeout(PATIENCE, futures::future::select(first, second)).await.unwrap().factor_first();
+    assert!(closed.is_err());
+
+    let topics: Vec<_> = (0..5000).map(|number| format!("topic-{number}")).collect();
+    let _broker = server.register(&master("a", &Vec::from_iter(topics.iter().map(String::as_str)))).await;
+    assert!(server.route("topic-4999").await.is_some());
 }
 
 #[tokio::test]

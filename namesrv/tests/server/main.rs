@@ -2,6 +2,7 @@
 
 mod connections;
 mod kv;
+mod listeners;
 mod routes;
 mod support;
 mod warm_up;

@@ -42,7 +42,7 @@ async fn a_connection_that_does_not_speak_the_protocol_is_closed_and_others_go_o
     let bystander = Client::connect(cluster.broker.address(), PATIENCE).await.unwrap();
     let mistakes: [&[u8]; 4] = [
         b"GET /healthz HTTP/1.1\r\n\r\n",
-        b"\x16\x03\x01\x02\x00 a TLS hello",
+        b"\x16\x03\x01\x00\x0c a TLS hello",
         b"\0\0\0\x08\0\0\xff\xff long header",
         b"\0\0\0\x08\0\0\0\x04{{{{",
     ];
