@@ -21,6 +21,7 @@ use crate::error::cause;
 use crate::fetch::Kind;
 use crate::names::{OPERATOR, SET_LABEL};
 use crate::plan::repoint;
+use crate::scope::Scope;
 
 const WRITE_DEADLINE: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -29,9 +30,9 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 type Version = (Option<String>, Option<String>);
 
 /// Runs until it is dropped.
-pub async fn run(client: Client) {
-    let (leases, lease_changes) = cache::<Lease>(&client);
-    let (services, service_changes) = cache::<Service>(&client);
+pub async fn run(client: Client, scope: &Scope) {
+    let (leases, lease_changes) = cache::<Lease>(scope.api(&client));
+    let (services, service_changes) = cache::<Service>(scope.api(&client));
     let mut changes = stream::select(lease_changes, service_changes).ready_chunks(256);
     // Each version is written once. Whether that works or loses a race, the watch brings the next one.
     let mut written = HashSet::<Version>::new();
@@ -60,9 +61,9 @@ pub async fn run(client: Client) {
 }
 
 /// The objects of replica sets, and a stream that fills the cache and yields when it may have changed.
-fn cache<K: Kind>(client: &Client) -> (Store<K>, stream::BoxStream<'static, ()>) {
+fn cache<K: Kind>(api: Api<K>) -> (Store<K>, stream::BoxStream<'static, ()>) {
     let (store, writer) = reflector::store();
-    let events = watcher(Api::<K>::all(client.clone()), watcher::Config::default().labels(SET_LABEL));
+    let events = watcher(api, watcher::Config::default().labels(SET_LABEL));
     let events = events.default_backoff().modify(|object| object.managed_fields_mut().clear()).reflect(writer);
     let changes = events.map(|event| {
         if let Err(error) = event {

@@ -20,8 +20,10 @@ use crate::backoff::Backoff;
 use crate::crd::RocketMqCluster;
 use crate::events::Events;
 use crate::fetch::{CORDONED, Kind};
+use crate::metrics::Metrics;
 use crate::names::CLUSTER_LABEL;
 use crate::reconcile::Reconciler;
+use crate::scope::Scope;
 
 /// Guarded, so that one resource that cannot be read does not end the watch for all.
 type Watched = DeserializeGuard<RocketMqCluster>;
@@ -37,6 +39,7 @@ const RESYNC: Duration = Duration::from_secs(600);
 struct Context {
     reconciler: Reconciler,
     backoff: Mutex<Backoff>,
+    metrics: Arc<Metrics>,
 }
 
 impl Context {
@@ -46,9 +49,9 @@ impl Context {
 }
 
 /// Runs until it is dropped. That is safe at any point, because every plan starts from what exists.
-pub async fn run(client: Client, default_image: String, instance: &str) {
+pub async fn run(client: Client, scope: &Scope, default_image: String, instance: &str, metrics: &Arc<Metrics>) {
     let config = controller::Config::default().concurrency(CONCURRENT_CLUSTERS).debounce(DEBOUNCE);
-    let mut controller = Controller::new(Api::all(client.clone()), watcher::Config::default()).with_config(config);
+    let mut controller = Controller::new(scope.api(&client), watcher::Config::default()).with_config(config);
     for watch in [
         watch::<ConfigMap>,
         watch::<Deployment>,
@@ -63,9 +66,10 @@ pub async fn run(client: Client, default_image: String, instance: &str) {
         watch::<ServiceAccount>,
         watch::<StatefulSet>,
     ] {
-        controller = watch(controller, client.clone());
+        controller = watch(controller, &client, scope);
     }
     let clusters = controller.store();
+    metrics.follow(clusters.clone());
     let (nodes, cordoned) =
         (Api::<PartialObjectMeta<Node>>::all(client.clone()), watcher::Config::default().fields(CORDONED));
     controller = controller
@@ -76,7 +80,7 @@ pub async fn run(client: Client, default_image: String, instance: &str) {
         default_image,
         histories: Mutex::default(),
     };
-    let context = Arc::new(Context { reconciler, backoff: Mutex::default() });
+    let context = Arc::new(Context { reconciler, backoff: Mutex::default(), metrics: Arc::clone(metrics) });
     let results = controller.run(reconcile, retry, context);
     results
         .for_each(async |result| {
@@ -87,18 +91,20 @@ pub async fn run(client: Client, default_image: String, instance: &str) {
         .await;
 }
 
-fn watch<K: Kind>(controller: Controller<Watched>, client: Client) -> Controller<Watched> {
+fn watch<K: Kind>(controller: Controller<Watched>, client: &Client, scope: &Scope) -> Controller<Watched> {
     let labelled = watcher::Config::default().labels(CLUSTER_LABEL);
-    controller.watches(Api::<PartialObjectMeta<K>>::all(client), labelled, |object| {
+    controller.watches(scope.api::<PartialObjectMeta<K>>(client), labelled, |object| {
         Some(ObjectRef::new(object.labels().get(CLUSTER_LABEL)?).within(object.metadata.namespace.as_deref()?))
     })
 }
 
 async fn reconcile(cluster: Arc<Watched>, context: Arc<Context>) -> Result<Action, Error> {
     let (namespace, name) = (cluster.namespace().unwrap_or_default(), cluster.name_any());
-    let poll = tokio::time::timeout(DEADLINE, context.reconciler.reconcile(&namespace, &name))
-        .await
-        .or(Err(Error::Timeout))??;
+    let began = Instant::now();
+    let outcome = tokio::time::timeout(DEADLINE, context.reconciler.reconcile(&namespace, &name)).await;
+    let outcome = outcome.unwrap_or(Err(Error::Timeout));
+    context.metrics.reconciled::<RocketMqCluster>(began, outcome.as_ref().err());
+    let poll = outcome?;
     context.backoff().succeeded(&cluster.uid().unwrap_or_default());
     Ok(Action::requeue(poll.unwrap_or(RESYNC)))
 }

@@ -23,6 +23,7 @@ mod inheritance;
 pub mod layout;
 pub mod leader;
 mod masters;
+pub mod metrics;
 pub mod names;
 pub mod observed;
 pub mod plan;
@@ -30,6 +31,7 @@ mod properties;
 mod quantity;
 mod reconcile;
 pub mod report;
+pub mod scope;
 pub mod validate;
 
 pub use error::Error;

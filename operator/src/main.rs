@@ -7,8 +7,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::{Args, Parser, Subcommand};
+use futures::future::{join, join_all};
 use gantry_daemon::Probes;
 use gantry_operator::leader::Election;
+use gantry_operator::metrics::Metrics;
+use gantry_operator::scope::Scope;
 use gantry_operator::{addresses, controller, crd, declared, names};
 use kube::Client;
 
@@ -40,7 +43,10 @@ struct Options {
     /// This replica's name in the leader Lease and in Events [default: gantry-operator-PID]
     #[arg(long, env = "POD_NAME", value_name = "NAME")]
     identity: Option<String>,
-    /// Where to answer /healthz and /readyz [default: nowhere]
+    /// The namespaces to serve, separated by commas [default: all]
+    #[arg(long, env = "GANTRY_WATCH_NAMESPACES", value_name = "NAMES", value_delimiter = ',')]
+    watch_namespaces: Vec<String>,
+    /// Where to answer /healthz, /readyz and /metrics [default: nowhere]
     #[arg(long, value_name = "IP:PORT")]
     http_address: Option<SocketAddr>,
 }
@@ -77,14 +83,17 @@ async fn operate(options: Options) -> Result<(), Box<dyn Error>> {
     gantry_daemon::logging::init();
     let client = Client::try_default().await.map_err(|error| format!("cannot find a Kubernetes cluster: {error}"))?;
 
+    let (scopes, metrics) = (Scope::covering(&options.watch_namespaces), Arc::new(Metrics::default()));
+
     // A replica that stands by is ready too, or a rolling update of the operator would never finish.
     let reached_api = Arc::new(AtomicBool::new(false));
     if let Some(address) = options.http_address {
-        let reached_api = Arc::clone(&reached_api);
+        let (reached_api, metrics) = (Arc::clone(&reached_api), Arc::clone(&metrics));
         let readiness = move || {
             if reached_api.load(Ordering::Relaxed) { Ok(()) } else { Err("cannot reach the leader Lease".into()) }
         };
-        tokio::spawn(Probes::bind(address).await?.serve(readiness, stop.clone()));
+        let probes = Probes::bind(address).await?.with_metrics(move || metrics.render());
+        tokio::spawn(probes.serve(readiness, stop.clone()));
     }
 
     let identity = options.identity.unwrap_or_else(|| format!("{}-{}", names::OPERATOR, std::process::id()));
@@ -94,14 +103,19 @@ async fn operate(options: Options) -> Result<(), Box<dyn Error>> {
             tracing::info!(identity, "standing by");
             election.win(|reached| reached_api.store(reached, Ordering::Relaxed)).await;
             tracing::info!(identity, "leading");
+            metrics.set_leading(true);
+            let clusters =
+                |scope| controller::run(client.clone(), scope, options.default_image.clone(), &identity, &metrics);
             tokio::select! {
                 () = election.hold() => tracing::warn!(identity, "lost the leader Lease"),
-                () = controller::run(client.clone(), options.default_image.clone(), &identity) => {}
-                () = declared::run(client.clone()) => {}
+                _ = join_all(scopes.iter().map(clusters)) => {}
+                _ = join_all(scopes.iter().map(|scope| declared::run(client.clone(), scope, &metrics))) => {}
             }
+            metrics.set_leading(false);
         }
     };
-    stop.run_until_cancelled(futures::future::join(addresses::run(client.clone()), lead_by_turns)).await;
+    let point = join_all(scopes.iter().map(|scope| addresses::run(client.clone(), scope)));
+    stop.run_until_cancelled(join(point, lead_by_turns)).await;
     election.resign().await;
     Ok(())
 }

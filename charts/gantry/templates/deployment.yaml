@@ -28,6 +28,12 @@ spec:
               value: {{ include "gantry.image" . }}
             - name: GANTRY_LOG
               value: {{ .Values.logLevel }}
+            - name: GANTRY_LOG_FORMAT
+              value: {{ .Values.logFormat | default "text" }}
+            {{- with .Values.watchNamespaces }}
+            - name: GANTRY_WATCH_NAMESPACES
+              value: {{ join "," . | quote }}
+            {{- end }}
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
           ports:

@@ -22,6 +22,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use self::resource::Declared;
 use crate::crd::{RocketMqConsumerGroup, RocketMqTopic};
+use crate::metrics::Metrics;
+use crate::scope::Scope;
 
 const CONCURRENT_CLUSTERS: usize = 4;
 /// A `kubectl apply` of many resources comes as a burst.
@@ -37,9 +39,9 @@ type Key = (String, String);
 type Cache<K> = Store<DeserializeGuard<K>>;
 
 /// Runs until it is dropped. That is safe at any point, because every round starts from what exists.
-pub async fn run(client: Client) {
-    let (topics, topic_changes) = cache::<RocketMqTopic>(&client);
-    let (groups, group_changes) = cache::<RocketMqConsumerGroup>(&client);
+pub async fn run(client: Client, scope: &Scope, metrics: &Metrics) {
+    let (topics, topic_changes) = cache::<RocketMqTopic>(scope.api(&client));
+    let (groups, group_changes) = cache::<RocketMqConsumerGroup>(scope.api(&client));
     let mut changes = stream::select(topic_changes, group_changes);
     let (mut due, mut running, mut rounds) = (HashMap::<Key, Instant>::new(), HashSet::new(), FuturesUnordered::new());
     loop {
@@ -57,7 +59,7 @@ pub async fn run(client: Client) {
                 let (topics, groups) = (of_cluster(&topics, &key), of_cluster(&groups, &key));
                 if !(topics.is_empty() && groups.is_empty()) {
                     running.insert(key.clone());
-                    rounds.push(one_round(client.clone(), key, topics, groups));
+                    rounds.push(one_round(client.clone(), metrics, key, topics, groups));
                 }
                 continue;
             }
@@ -72,13 +74,21 @@ pub async fn run(client: Client) {
 /// Returns how soon the cluster needs another.
 async fn one_round(
     client: Client,
+    metrics: &Metrics,
     key: Key,
     topics: Vec<Arc<DeserializeGuard<RocketMqTopic>>>,
     groups: Vec<Arc<DeserializeGuard<RocketMqConsumerGroup>>>,
 ) -> (Key, Duration) {
     let (topics, groups) = (readable(&topics), readable(&groups));
+    let began = std::time::Instant::now();
     let outcome = timeout(DEADLINE, round::run(&client, &key.0, &key.1, &topics, &groups)).await;
     let outcome = outcome.unwrap_or(Err(crate::Error::Timeout));
+    if !topics.is_empty() {
+        metrics.reconciled::<RocketMqTopic>(began, outcome.as_ref().err());
+    }
+    if !groups.is_empty() {
+        metrics.reconciled::<RocketMqConsumerGroup>(began, outcome.as_ref().err());
+    }
     if let Err(error) = &outcome
         && !error.is_lost_race()
     {
@@ -102,9 +112,9 @@ fn of_cluster<K: Declared>(cache: &Cache<K>, (namespace, cluster): &Key) -> Vec<
 }
 
 /// Every resource of a kind, and a stream that fills the cache and yields the clusters that need a round.
-fn cache<K: Declared>(client: &Client) -> (Cache<K>, BoxStream<'static, Vec<Key>>) {
+fn cache<K: Declared>(api: Api<DeserializeGuard<K>>) -> (Cache<K>, BoxStream<'static, Vec<Key>>) {
     let (store, writer) = reflector::store();
-    let events = watcher(Api::<DeserializeGuard<K>>::all(client.clone()), watcher::Config::default()).default_backoff();
+    let events = watcher(api, watcher::Config::default()).default_backoff();
     let slim = events.modify(|object| {
         let metadata = kube::Resource::meta_mut(object);
         (metadata.managed_fields, metadata.annotations, metadata.labels) = (None, None, None);
