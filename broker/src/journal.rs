@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use gantry_daemon::metrics::Histogram;
 use gantry_protocol::{KvConfig, LogOffset};
-use gantry_store::Store;
+use gantry_store::{Store, StoreError};
 use parking_lot::Mutex;
 use tokio::sync::futures::OwnedNotified;
 use tokio::sync::{Notify, watch};
@@ -26,6 +27,7 @@ pub struct Journal {
     /// Held while the config in effect is worked out, so that the latest wins.
     file_config: Mutex<BrokerConfig>,
     live: watch::Sender<Arc<Live>>,
+    sync_seconds: Mutex<Histogram>,
 }
 
 impl Journal {
@@ -41,11 +43,24 @@ impl Journal {
             timer_arrival: Notify::new(),
             file_config: Mutex::new(file_config),
             live,
+            sync_seconds: Mutex::default(),
         }
     }
 
     pub fn store(&self) -> &Store<Catalog> {
         &self.store
+    }
+
+    /// Waits for the disk until the log is durable.
+    pub fn sync(&self) -> Result<(), StoreError> {
+        let began = Instant::now();
+        self.store.sync()?;
+        self.sync_seconds.lock().observe(began.elapsed().as_secs_f64(), 1);
+        Ok(())
+    }
+
+    pub fn sync_seconds(&self) -> Histogram {
+        self.sync_seconds.lock().clone()
     }
 
     /// Applies the entries up to `to`, and wakes whoever waits for them.

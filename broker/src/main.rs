@@ -33,10 +33,7 @@ fn main() -> ExitCode {
     gantry_daemon::logging::init();
     match run(&arguments) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("gantry-broker: {error}");
-            ExitCode::FAILURE
-        }
+        Err(error) => gantry_daemon::logging::fail("gantry-broker", error),
     }
 }
 

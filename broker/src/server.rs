@@ -27,6 +27,7 @@ use crate::node::{Node, now_ms};
 use crate::registration::{self, RegistrationConfig};
 use crate::reload::ConfigFile;
 use crate::replica::{self, Replica, ReplicaError};
+use crate::stats::Stats;
 use crate::{connection, metrics, stop, upkeep};
 
 /// How long a stop waits for each of its steps that depends on others.
@@ -96,7 +97,7 @@ impl Broker {
             clients: Default::default(),
             calls: Default::default(),
             metrics: Default::default(),
-            stats: Default::default(),
+            stats: Stats::new(config.max_series),
             key_queries: Semaphore::new(KEY_QUERIES),
             unwritten: Default::default(),
             config,

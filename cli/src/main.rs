@@ -23,9 +23,6 @@ async fn main() -> ExitCode {
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("gantry: {error:#}");
-            ExitCode::FAILURE
-        }
+        Err(error) => gantry_daemon::logging::fail("gantry", format_args!("{error:#}")),
     }
 }

@@ -1,9 +1,10 @@
-//! What every server process shares: config files, logs, probes and stop signals.
+//! What every server process shares: config files, logs, metrics, probes and stop signals.
 
 pub mod allowance;
 mod complaints;
 pub mod config;
 pub mod logging;
+pub mod metrics;
 mod probes;
 mod stop;
 

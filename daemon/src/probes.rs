@@ -1,12 +1,35 @@
+//! The HTTP port. Anyone may reach it, so all that a peer can make it hold is bounded.
+
+use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use axum::Router;
+use axum::body::Bytes;
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use tokio::net::TcpListener;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Complaints, metrics};
+
+/// One more closes the oldest. Refusing it would let idle peers fail the liveness probe.
+const MAX_CONNECTIONS: usize = 64;
+/// For a connection's one request and its answer. Prometheus waits as long by default.
+const MAX_CONNECTION_TIME: Duration = Duration::from_secs(10);
+const MAX_HEADER_BYTES: usize = 16 << 10;
+/// Pages of metrics that are being made or sent.
+const MAX_PAGES: usize = 4;
+const ACCEPT_RETRY: Duration = Duration::from_millis(200);
 
 /// The HTTP port that answers `/healthz` and `/readyz`.
 #[derive(Debug)]
@@ -28,13 +51,19 @@ impl Probes {
         self.listener.local_addr()
     }
 
-    /// Also answers `/metrics`, with the OpenMetrics text that `render` makes.
+    /// Also answers `/metrics`, with the OpenMetrics text that `render` makes and with the process's own metrics.
+    ///
+    /// `render` runs on a thread that may wait, and never twice at once.
     #[must_use]
     pub fn with_metrics(self, render: impl Fn() -> String + Send + Sync + 'static) -> Self {
-        const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-        let render = Arc::new(render);
-        let page = move || std::future::ready(([("content-type", CONTENT_TYPE)], render()));
-        Self { pages: self.pages.route("/metrics", get(page)), ..self }
+        let started = SystemTime::now();
+        let whole_page = move || {
+            let mut text = render();
+            text.truncate(text.trim_end_matches("# EOF\n").len());
+            text + &metrics::render(&[], move |page| metrics::process::write(page, started))
+        };
+        let (render, places) = (Arc::new(Mutex::new(whole_page)), Arc::new(Semaphore::new(MAX_PAGES)));
+        Self { pages: self.pages.route("/metrics", get(move || scrape(render, places))), ..self }
     }
 
     /// Answers until `stop`. `/readyz` is 200 while `readiness` is `Ok`, and otherwise 503 with its reason.
@@ -50,10 +79,56 @@ impl Probes {
             })
         };
         let routes = self.pages.route("/healthz", get("alive\n")).route("/readyz", get(ready));
-        // Not axum's graceful shutdown: a peer that never finishes its request would hold that up for ever.
-        if let Some(Err(error)) = stop.run_until_cancelled(axum::serve(self.listener, routes).into_future()).await {
-            tracing::error!(%error, "the probe port stopped answering");
+        let (mut connections, complaints) = (VecDeque::<AbortOnDropHandle<()>>::new(), Complaints::default());
+        while let Some(accepted) = stop.run_until_cancelled(self.listener.accept()).await {
+            match accepted {
+                Ok((socket, _)) => {
+                    connections.retain(|connection| !connection.is_finished());
+                    if connections.len() == MAX_CONNECTIONS {
+                        connections.pop_front();
+                    }
+                    connections.push_back(AbortOnDropHandle::new(tokio::spawn(answer(socket, routes.clone()))));
+                    // So that a request that has arrived is read before a backlog of others can push it out.
+                    tokio::task::yield_now().await;
+                }
+                Err(error) => {
+                    complaints.warn(format_args!("cannot accept a connection on httpPort: {error}"));
+                    tokio::time::sleep(ACCEPT_RETRY).await;
+                }
+            }
         }
+    }
+}
+
+async fn answer(socket: TcpStream, routes: Router) {
+    let exchange = http1::Builder::new()
+        .keep_alive(false)
+        .half_close(true)
+        .max_buf_size(MAX_HEADER_BYTES)
+        .serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes));
+    if let Ok(Err(error)) = tokio::time::timeout(MAX_CONNECTION_TIME, exchange).await {
+        tracing::debug!(%error, "a connection to httpPort failed");
+    }
+}
+
+/// Keeps its place until its last byte is sent.
+struct HeldPage {
+    text: String,
+    _place: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for HeldPage {
+    fn as_ref(&self) -> &[u8] {
+        self.text.as_bytes()
+    }
+}
+
+async fn scrape(render: Arc<Mutex<impl Fn() -> String + Send + 'static>>, places: Arc<Semaphore>) -> Response {
+    const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    let Ok(place) = places.acquire_owned().await else { return StatusCode::SERVICE_UNAVAILABLE.into_response() };
+    match tokio::task::spawn_blocking(move || HeldPage { text: render.lock()(), _place: place }).await {
+        Ok(page) => ([("content-type", CONTENT_TYPE)], Bytes::from_owner(page)).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
 
@@ -92,5 +167,33 @@ mod tests {
         let _silent = TcpStream::connect(address).await.unwrap();
         stop.cancel();
         server.await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn stuck_scrapes_and_half_sent_requests_do_not_keep_a_probe_out() {
+        let (release, stuck) = std::sync::mpsc::channel::<()>();
+        let stuck = Mutex::new(stuck);
+        let probes = Probes::bind(([127, 0, 0, 1], 0).into()).await.unwrap().with_metrics(move || {
+            let _ = stuck.lock().recv();
+            metrics::render(&[], |page| page.gauge("own", "Own", true))
+        });
+        let address = probes.local_addr().unwrap();
+        tokio::spawn(probes.serve(|| Ok(()), CancellationToken::new()));
+
+        let mut peers = Vec::new();
+        for request in ["GET /metrics HTTP/1.0\r\n\r\n", "GET /hea"].repeat(MAX_CONNECTIONS) {
+            peers.push(TcpStream::connect(address).await.unwrap());
+            peers.last_mut().unwrap().write_all(request.as_bytes()).await.unwrap();
+        }
+        assert!(fetch(address, "/healthz").await.starts_with("HTTP/1.0 200"));
+        for oldest in &mut peers[..MAX_CONNECTIONS] {
+            assert_eq!(oldest.read(&mut [0]).await.unwrap_or(0), 0);
+        }
+        assert!(peers.last().unwrap().try_read(&mut [0]).is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock));
+
+        drop(release);
+        let page = fetch(address, "/metrics").await;
+        assert!(page.contains("\nown 1.0\n") && page.contains("\ngantry_build_info{"), "{page}");
+        assert_eq!(page.find("# EOF\n"), Some(page.len() - 6));
     }
 }

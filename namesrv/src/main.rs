@@ -27,10 +27,7 @@ async fn main() -> ExitCode {
     gantry_daemon::logging::init();
     match run(arguments).await {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("gantry-namesrv: {error}");
-            ExitCode::FAILURE
-        }
+        Err(error) => gantry_daemon::logging::fail("gantry-namesrv", error),
     }
 }
 

@@ -60,13 +60,7 @@ fn main() -> ExitCode {
             std::io::stdout().write_all(all.as_bytes()).map_err(Into::into)
         }
     };
-    outcome.map_or_else(
-        |error| {
-            eprintln!("gantry-operator: {error}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    outcome.map_or_else(|error| gantry_daemon::logging::fail("gantry-operator", error), |()| ExitCode::SUCCESS)
 }
 
 fn write_crds(dir: &Path) -> Result<(), Box<dyn Error>> {

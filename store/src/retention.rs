@@ -64,7 +64,6 @@ impl Limits {
 /// Stops messages before the disk is really full, so that offsets, epochs and snapshots still fit.
 #[derive(Debug, Default)]
 pub(crate) struct SpaceGuard {
-    /// `None` is a twentieth of the volume, from 8 to 256 MiB.
     reserve: Option<u64>,
     full: bool,
     measured_ms: i64,
@@ -92,7 +91,7 @@ impl SpaceGuard {
     }
 
     pub fn measured(&mut self, space: Space, now_ms: i64) {
-        let reserve = self.reserve.unwrap_or((space.total / 20).clamp(8 << 20, 256 << 20));
+        let reserve = space.reserve(self.reserve);
         // Resuming takes more room than stopping did, so that sends do not flap.
         self.full = space.free < if self.full { reserve.saturating_add(reserve / 4) } else { reserve };
         (self.measured_ms, self.written_since) = (now_ms, 0);

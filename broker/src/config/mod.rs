@@ -63,6 +63,7 @@ gantry_daemon::config_keys! {
         "haSecretFile" => ha_secret_file: Option<PathBuf> = None, Optional(Text);
         /// 0 turns the probes off.
         "httpPort" => http_port: u16 = 0, Number(0..=65535);
+        "metricsOtelCardinalityLimit" => max_series: usize = 1000, Number(1..=100_000);
 
         "tls.server.mode" => tls_mode: TlsMode = TlsMode::Disabled, TLS_MODES;
         "tls.server.certPath" => tls_certificate_file: Option<PathBuf> = None, Optional(Text);

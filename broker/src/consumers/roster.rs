@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use gantry_protocol::body::MessageModel;
+use gantry_protocol::body::{ConsumeType, MessageModel};
 
 use crate::catalog::{ByName, Member, Subscription, newest_subscription, slot};
 
@@ -131,6 +131,11 @@ impl Roster {
 
     pub fn client_ids(&self, group: &str) -> Vec<String> {
         self.groups.get(group).into_iter().flat_map(|members| members.keys().cloned()).collect()
+    }
+
+    /// Each member's client id, and whether it pulls or is pushed to.
+    pub fn consume_types(&self, group: &str) -> Vec<(String, ConsumeType)> {
+        self.named(group).map(|(client, presence)| (client.to_owned(), presence.member.consume_type)).collect()
     }
 
     pub fn len(&self) -> usize {

@@ -8,7 +8,6 @@ use super::{Context, admission, topics};
 use crate::held;
 use crate::node::{Node, now_ms};
 use crate::refusal::{Answer, Refusal};
-use crate::stats::meter::Amount;
 use crate::term::Term;
 
 pub async fn reply(context: Context, request: Command) -> Answer {
@@ -78,6 +77,6 @@ async fn keep(
         topics::create(node, topic).await?;
     }
     term.append_message(reply)?;
-    node.stats.meters.lock().note_put(reply.topic, Amount::of_request(1, reply.encoded_len()), now_ms());
+    node.stats.meters.lock().note_sends(&[reply], &[reply], now_ms());
     Ok(())
 }

@@ -8,7 +8,6 @@ use super::{Context, groups, query, topics};
 use crate::held::{self, Detour};
 use crate::node::{Node, now_ms};
 use crate::refusal::{Answer, Refusal};
-use crate::stats::meter::Amount;
 
 /// Without a level from the consumer, the first retry gets this one and each later retry the next.
 const FIRST_LEVEL: i64 = 3;
@@ -73,7 +72,7 @@ async fn retry(node: &Node, request: &Command) -> Result<(), Refusal> {
     let again = detour.as_ref().map_or(again, |detour| detour.applied_to(&again));
     held::check_size(again.properties_len())?;
     term.committed(term.append_message(again)?).await?;
-    node.stats.meters.lock().note_send_back(first_topic, group, Amount::of_request(1, stored.size()), now_ms);
+    node.stats.meters.lock().note_send_back(first_topic, group, next_level.is_none(), stored.size(), now_ms);
     Ok(())
 }
 

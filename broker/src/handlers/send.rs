@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use gantry_protocol::code::{request, response};
-use gantry_protocol::record::{self, NewMessage, Placement};
+use gantry_protocol::record::{self, Placement};
 use gantry_protocol::{Frame, FrameWriter, LogOffset, property};
 
 use super::Context;
@@ -15,7 +15,6 @@ use crate::live::Live;
 use crate::node::{Node, now_ms};
 use crate::refusal::Refusal;
 use crate::replica::Progress;
-use crate::stats::meter::Amount;
 use crate::term::{Term, Waited};
 
 pub fn is_send(code: i32) -> bool {
@@ -95,7 +94,7 @@ fn try_store<'a, 'b: 'a>(context: &Context, requests: impl ExactSizeIterator<Ite
     let entries = receipts.iter().map(|receipt| &placed[receipt.messages.clone()]);
     match term.append_messages(entries, now_ms, &mut placements) {
         Ok(end) => {
-            count(node, &messages, now_ms);
+            node.stats.meters.lock().note_sends(&messages, &placed, now_ms);
             let stored = Receipts { term, end, elected: node.is_elected(), live, began, receipts, placements };
             Sent { stored: Some(stored), turned_away }
         }
@@ -110,14 +109,6 @@ fn refuse_all(
 ) -> Sent {
     turned_away.extend(indexes.map(|index| (index, refusal.clone().into())));
     Sent { stored: None, turned_away }
-}
-
-fn count(node: &Node, messages: &[NewMessage<'_>], now_ms: i64) {
-    let mut meters = node.stats.meters.lock();
-    for run in messages.chunk_by(|one, next| one.topic == next.topic) {
-        let bytes = run.iter().map(NewMessage::encoded_len).sum::<usize>() as u64;
-        meters.note_put(run[0].topic, Amount { requests: run.len() as u64, messages: run.len() as u64, bytes }, now_ms);
-    }
 }
 
 fn too_few_replicas(fate: &str) -> Refusal {

@@ -34,6 +34,7 @@ pub async fn end(Context { node, .. }: Context, request: Command) -> Answer {
         return Err(Refusal::failed(format_args!("the transaction does not belong to producer group {group:.300?}")));
     }
     if let Some(end) = term.transactions.end(&term, &half, outcome)? {
+        node.stats.meters.lock().counts.note_transaction(&half, outcome);
         term.committed(end).await?;
     }
     Ok(Command::success())

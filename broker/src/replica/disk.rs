@@ -47,12 +47,10 @@ pub(super) fn log_state(journal: &Journal) -> LogState {
 fn perform(journal: &Journal, task: &DiskTask) -> Result<DiskOutcome, StoreError> {
     let store = journal.store();
     match task {
-        DiskTask::Sync => {
-            store.sync()?;
-        }
+        DiskTask::Sync => journal.sync()?,
         DiskTask::BeginEpoch(epoch, run) => {
             store.begin_epoch(*epoch, *run)?;
-            store.sync()?;
+            journal.sync()?;
         }
         DiskTask::EndEpoch => store.end_epoch(),
         DiskTask::Cut(to) => {

@@ -181,6 +181,11 @@ impl Replica {
             .inspect(|machine| machine.record().is_some_and(|it| it.in_sync.iter().any(|member| member.run == run)))
     }
 
+    /// The newest election record seen. There is none with fixed roles.
+    pub fn record(&self) -> Option<gantry_replication::Record> {
+        self.driver.inspect(|machine| machine.record().cloned())
+    }
+
     /// The slaves that are copying from this replica.
     pub fn slaves(&self) -> Vec<SlaveReport> {
         self.driver.inspect(Machine::slaves)

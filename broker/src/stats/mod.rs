@@ -1,15 +1,20 @@
 //! Throughput statistics. Rates are each replica's own; the daily totals go through the log.
 
+mod counts;
 pub mod meter;
+mod series;
 mod totals;
 mod waits;
 
 use std::convert::Infallible;
 use std::time::Duration;
 
+use gantry_protocol::record::NewMessage;
 use parking_lot::Mutex;
 
+pub use self::counts::Counts;
 use self::meter::{Amount, MINUTE_MS, Meter, TICK_MS};
+pub use self::series::Series;
 pub use self::totals::{Tally, Totals};
 pub use self::waits::{Backlog, Latencies};
 use crate::catalog::{ByName, Change, slot};
@@ -26,8 +31,15 @@ pub struct Stats {
     pub queries: Backlog,
 }
 
+impl Stats {
+    pub fn new(max_series: usize) -> Self {
+        Self { meters: Mutex::new(Meters { counts: Counts::new(max_series), ..Meters::default() }), ..Self::default() }
+    }
+}
+
 #[derive(Default)]
 pub struct Meters {
+    pub counts: Counts,
     pub put: Meter,
     pub got: Meter,
     /// Pulls that found nothing.
@@ -49,7 +61,22 @@ pub struct Meters {
 }
 
 impl Meters {
-    pub fn note_put(&mut self, topic: &str, amount: Amount, now_ms: i64) {
+    /// `placed` are the same messages as they were stored, some in other topics than they were `sent` to.
+    pub fn note_sends(&mut self, sent: &[NewMessage<'_>], placed: &[NewMessage<'_>], now_ms: i64) {
+        let mut at = 0;
+        while let Some((first, place)) = sent.get(at).zip(placed.get(at)) {
+            let rest = sent[at..].iter().zip(&placed[at..]);
+            let mut amount = Amount::default();
+            for (message, _) in rest.take_while(|(next, its)| next.topic == first.topic && its.topic == place.topic) {
+                amount += Amount::of_request(1, message.encoded_len());
+                at += 1;
+            }
+            self.note_put(first.topic, amount, now_ms);
+            self.counts.note_sends(first, place.topic, amount);
+        }
+    }
+
+    fn note_put(&mut self, topic: &str, amount: Amount, now_ms: i64) {
         self.put.add(amount, now_ms);
         if self.count < MAX_METERS || self.topic_put.contains_key(topic) {
             slot(&mut self.topic_put, topic).add(amount, now_ms);
@@ -61,10 +88,13 @@ impl Meters {
             return self.missed.add(amount, now_ms);
         }
         self.got.add(amount, now_ms);
+        self.counts.pulled.add(topic, group, amount);
         add_for_group(&mut self.group_got, self.count, (topic, group), amount, now_ms);
     }
 
-    pub fn note_send_back(&mut self, topic: &str, group: &str, amount: Amount, now_ms: i64) {
+    pub fn note_send_back(&mut self, topic: &str, group: &str, is_dead: bool, bytes: usize, now_ms: i64) {
+        let amount = Amount::of_request(1, bytes);
+        self.counts.note_send_back(topic, group, is_dead, amount);
         add_for_group(&mut self.sent_back, self.count, (topic, group), amount, now_ms);
     }
 
@@ -82,6 +112,7 @@ impl Meters {
         for meter in [&mut self.put, &mut self.got, &mut self.missed] {
             meter.sample(now_ms);
         }
+        self.counts.sample(now_ms);
         self.topic_put.retain(|_, meter| meter.sample(now_ms));
         self.count = self.topic_put.len();
         for topics in [&mut self.group_got, &mut self.sent_back] {
@@ -139,7 +170,7 @@ impl Node {
         let waiting_requests = stats.sends.requests() + stats.pulls.requests() + stats.queries.requests();
         if put_tps + get_tps > 0.0 || dispatch_lag_bytes + slave_lag_bytes > 0 || waiting_requests > 0 {
             let [put_tps, get_tps] = [put_tps, get_tps].map(|rate| (rate * 100.0).round() / 100.0);
-            tracing::info!(put_tps, get_tps, dispatch_lag_bytes, waiting_requests, slave_lag_bytes, "the last minute");
+            tracing::debug!(put_tps, get_tps, dispatch_lag_bytes, waiting_requests, slave_lag_bytes, "the last minute");
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gantry_daemon::metrics::Histogram;
 use parking_lot::Mutex;
 
 /// Apache's buckets: the milliseconds at which each ends, and its name.
@@ -28,12 +29,15 @@ pub struct Latencies {
     this_minute: [u64; BUCKETS.len()],
     last_minute: [u64; BUCKETS.len()],
     pub longest_ms: u64,
+    /// Since the start.
+    pub seconds: Histogram,
 }
 
 impl Latencies {
     pub fn add(&mut self, took: Duration, requests: usize) {
         let millis = took.as_millis() as u64;
         self.this_minute[BUCKETS.partition_point(|&(end, _)| end <= millis).min(BUCKETS.len() - 1)] += requests as u64;
+        self.seconds.observe(took.as_secs_f64(), requests as u64);
         self.longest_ms = self.longest_ms.max(millis);
     }
 

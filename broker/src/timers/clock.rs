@@ -62,7 +62,7 @@ struct Bundle {
 }
 
 enum Round {
-    Fired { end: LogOffset },
+    Fired { end: LogOffset, delivered: usize },
     Idle { next_due_ms: Option<i64> },
 }
 
@@ -128,6 +128,7 @@ impl Timers {
     fn lend(&self, store: &Store<Catalog>) -> Result<Bundle, StoreError> {
         let mut desk = self.desk.lock();
         desk.is_lending = true;
+        self.next_due_ms.store(i64::MAX, Ordering::Relaxed);
         desk.catch_up(store)?;
         self.pending.store(desk.agenda.pending(), Ordering::Relaxed);
         desk.oldest_before(store, LogOffset(u64::MAX))
@@ -168,7 +169,7 @@ impl Timers {
         let sweep = Sweep { before: desk.known_before, up_to };
         let end = desk.finish(term, &timers, Some(sweep), &messages, Priority::Message)?;
         desk.damaged_since_ms = None;
-        Ok(Round::Fired { end })
+        Ok(Round::Fired { end, delivered: messages.len() })
     }
 }
 
@@ -286,7 +287,7 @@ impl Node {
         self.hand_over(term, heir, &records).await?;
         let worker = term.clone();
         let finish = move || worker.timers.desk.lock().finish(&worker, &timers, None, &[], Priority::Essential);
-        Ok(Round::Fired { end: self.blocking(finish).await? })
+        Ok(Round::Fired { end: self.blocking(finish).await?, delivered: 0 })
     }
 
     pub async fn keep_time(&self, term: &Arc<Term>) -> Infallible {
@@ -298,7 +299,8 @@ impl Node {
                 None => self.blocking(move || worker.timers.round(&worker, now_ms())).await,
             };
             let wait = match &round {
-                Ok(Round::Fired { end }) => {
+                Ok(Round::Fired { end, delivered }) => {
+                    self.stats.meters.lock().counts.timers_delivered += *delivered as u64;
                     // Only to keep pace with the replicas. If the term has ended, so will this loop.
                     let _ = term.committed(*end).await;
                     None

@@ -129,13 +129,13 @@ impl Round<'_> {
         }
         let Some(half) = read().await? else { return Ok(()) };
         if is_owed {
-            term.transactions.end(term, &half.record(), Outcome::Commit)?;
+            self.end(&half.record(), Outcome::Commit)?;
         } else if duty == Some(Duty::Abandon) {
             if !node.store().machine().topics.contains_key(ABANDONED_TOPIC) {
                 term.commit(Change::Create { topics: vec![TopicConfig::new(ABANDONED_TOPIC, 1)], groups: Vec::new() })
                     .await?;
             }
-            if term.transactions.end(term, &half.record(), Outcome::Abandon)?.is_some() {
+            if self.end(&half.record(), Outcome::Abandon)? {
                 tracing::warn!(group = ?watch.group, "a transaction was never decided, and is moved to {ABANDONED_TOPIC}");
             }
         } else {
@@ -150,6 +150,15 @@ impl Round<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Returns whether the transaction was still open.
+    fn end(&self, half: &Record<'_>, outcome: Outcome) -> Result<bool, Refusal> {
+        let was_open = self.term.transactions.end(self.term, half, outcome)?.is_some();
+        if was_open {
+            self.node.stats.meters.lock().counts.note_transaction(half, outcome);
+        }
+        Ok(was_open)
     }
 }
 

@@ -23,6 +23,13 @@ pub struct Space {
     pub free: u64,
 }
 
+impl Space {
+    /// Messages are refused while less is free. Unless `configured`, it is a twentieth, from 8 to 256 MiB.
+    pub fn reserve(self, configured: Option<u64>) -> u64 {
+        configured.unwrap_or((self.total / 20).clamp(8 << 20, 256 << 20))
+    }
+}
+
 pub(crate) trait Disk: Send + Sync {
     fn open(&self, path: &Path, create: bool) -> io::Result<Arc<dyn DiskFile>>;
     fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
