@@ -16,8 +16,8 @@ pub mod scaling;
 
 pub use client::{Client, ClientError};
 pub use frame::{
-    Codec, Command, FieldError, FieldValue, Fields, Frame, FrameError, FrameWriter, FromField, Language, MAX_FRAME_LEN,
-    VERSION, VERSION_NAME, frame_len, next_frame,
+    Codec, Command, FieldError, FieldValue, Fields, Frame, FrameError, FrameWriter, FromField, HeaderLimit, Language,
+    MAX_FRAME_LEN, MAX_HEADER_LEN, VERSION, VERSION_NAME, frame_len, next_frame, next_request,
 };
 pub use header::{PullHeader, SendHeader};
 pub use kv_config::{KvConfig, KvError};

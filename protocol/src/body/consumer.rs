@@ -26,12 +26,16 @@ pub struct ProducerData {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase")]
 pub struct ConsumerData {
     pub group_name: String,
+    #[serde(default)]
     pub consume_type: ConsumeType,
+    #[serde(default)]
     pub message_model: MessageModel,
+    #[serde(default)]
     pub consume_from_where: ConsumeFromWhere,
+    #[serde(default)]
     pub subscription_data_set: Vec<SubscriptionData>,
 }
 
@@ -103,19 +107,23 @@ impl<'de> Deserialize<'de> for ConsumeFromWhere {
 
 /// A group's filter on one topic.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase")]
 pub struct SubscriptionData {
     pub topic: String,
     /// The expression as the user wrote it, such as `*` or `a || b`.
+    #[serde(default = "every_tag")]
     pub sub_string: String,
+    #[serde(default)]
     pub tags_set: BTreeSet<String>,
     /// The client's hashes of its tags. Clients disagree on text outside ASCII, so hash `tags_set` instead.
-    #[serde(deserialize_with = "lenient::hash_codes")]
+    #[serde(default, deserialize_with = "lenient::hash_codes")]
     pub code_set: BTreeSet<i32>,
     /// A later subscription has a higher one: milliseconds from Java, nanoseconds from Go.
-    #[serde(deserialize_with = "lenient::number")]
+    #[serde(default, deserialize_with = "lenient::number")]
     pub sub_version: i64,
+    #[serde(default = "by_tag")]
     pub expression_type: String,
+    #[serde(default)]
     pub class_filter_mode: bool,
 }
 
@@ -138,14 +146,22 @@ impl Default for SubscriptionData {
     fn default() -> Self {
         Self {
             topic: String::new(),
-            sub_string: "*".to_owned(),
+            sub_string: every_tag(),
             tags_set: BTreeSet::new(),
             code_set: BTreeSet::new(),
             sub_version: 0,
-            expression_type: Self::TAG.to_owned(),
+            expression_type: by_tag(),
             class_filter_mode: false,
         }
     }
+}
+
+fn every_tag() -> String {
+    "*".to_owned()
+}
+
+fn by_tag() -> String {
+    SubscriptionData::TAG.to_owned()
 }
 
 /// The body of CHECK_CLIENT_CONFIG.

@@ -1,7 +1,7 @@
 //! REGISTER_BROKER and UNREGISTER_BROKER, header and body.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +11,11 @@ use crate::fastjson::{self, JsonError};
 use crate::{Command, Epoch, FieldError, Fields, MAX_FRAME_LEN, Perm};
 
 const MAX_INFLATED_LEN: usize = 2 * MAX_FRAME_LEN;
+/// A few kilobytes can inflate to that much, so what is kept of it has limits of its own.
+const MAX_TOPICS: usize = 200_000;
+const MAX_VERSION_LEN: usize = 1024;
+/// For a topic's name, queues and permission. Its attributes follow them, and may be longer.
+const MAX_TOPIC_LEN: usize = 1024;
 /// No JSON starts with this byte.
 const ZLIB_MAGIC: u8 = 0x78;
 
@@ -26,6 +31,8 @@ pub enum RegistrationError {
     Inflate(#[from] io::Error),
     #[error("the compressed body inflates to more than {MAX_INFLATED_LEN} bytes")]
     TooLarge,
+    #[error("the compressed body has {0} topics; the limit is {MAX_TOPICS}")]
+    TooManyTopics(usize),
     #[error("the compressed body has a malformed {0}")]
     Malformed(&'static str),
 }
@@ -144,36 +151,50 @@ fn checksum(body: &[u8]) -> u32 {
 /// Apache's `compressedRegister` form is a zlib stream of: the data version, a count, and that many topics, then
 /// filter servers and static topics, which are not read.
 fn read_compressed(body: &[u8]) -> Result<TopicConfigTable, RegistrationError> {
-    let mut inflated = Vec::new();
-    flate2::read::ZlibDecoder::new(body).take(MAX_INFLATED_LEN as u64 + 1).read_to_end(&mut inflated)?;
-    if inflated.len() > MAX_INFLATED_LEN {
-        return Err(RegistrationError::TooLarge);
+    let mut inflated = BufReader::new(flate2::bufread::ZlibDecoder::new(body)).take(MAX_INFLATED_LEN as u64 + 1);
+    // Reading to the end verifies the stream's checksum.
+    let table = read_table(&mut inflated).and_then(|table| Ok((table, io::copy(&mut inflated, &mut io::sink())?)));
+    if inflated.limit() == 0 { Err(RegistrationError::TooLarge) } else { Ok(table?.0) }
+}
+
+fn read_table(inflated: &mut impl Read) -> Result<TopicConfigTable, RegistrationError> {
+    let data_version: DataVersion = fastjson::from_slice(&read_item(inflated, MAX_VERSION_LEN, "data version")?)?;
+    let count = read_count(inflated, "topic count")?;
+    if count > MAX_TOPICS {
+        return Err(RegistrationError::TooManyTopics(count));
     }
-    let mut rest = inflated.as_slice();
-    let data_version: DataVersion =
-        fastjson::from_slice(take_prefixed(&mut rest).ok_or(RegistrationError::Malformed("data version"))?)?;
     let mut topic_config_table = BTreeMap::new();
-    for _ in 0..take_u32(&mut rest).ok_or(RegistrationError::Malformed("topic count"))? {
-        let topic = take_prefixed(&mut rest).and_then(read_topic).ok_or(RegistrationError::Malformed("topic"))?;
+    for _ in 0..count {
+        let line = read_item(inflated, MAX_TOPIC_LEN, "topic")?;
+        let topic = parse_topic(&line).ok_or(RegistrationError::Malformed("topic"))?;
         topic_config_table.insert(topic.topic_name.clone(), topic);
     }
     Ok(TopicConfigTable { data_version, topic_config_table })
 }
 
 /// Reads `name readQueues writeQueues perm`, and ignores the rest, which no route carries.
-fn read_topic(line: &[u8]) -> Option<TopicConfig> {
-    let mut words = str::from_utf8(line).ok()?.split(' ');
-    let name = words.next()?;
-    let mut number = || words.next()?.parse().ok();
+fn parse_topic(line: &[u8]) -> Option<TopicConfig> {
+    let mut words = line.split(|&byte| byte == b' ').map(|word| str::from_utf8(word).ok());
+    let name = words.next()??;
+    let mut number = || words.next()??.parse().ok();
     let (read_queue_nums, write_queue_nums, perm) = (number()?, number()?, Perm(number()?));
     Some(TopicConfig { read_queue_nums, write_queue_nums, perm, ..TopicConfig::new(name, 0) })
 }
 
-fn take_u32(rest: &mut &[u8]) -> Option<u32> {
-    Some(u32::from_be_bytes(rest.split_off(..4)?.try_into().ok()?))
+fn read_count(inflated: &mut impl Read, what: &'static str) -> Result<usize, RegistrationError> {
+    let mut bytes = [0; 4];
+    inflated.read_exact(&mut bytes).map_err(|error| match error.kind() {
+        io::ErrorKind::UnexpectedEof => RegistrationError::Malformed(what),
+        _ => error.into(),
+    })?;
+    Ok(u32::from_be_bytes(bytes) as usize)
 }
 
-fn take_prefixed<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let len = take_u32(rest)? as usize;
-    rest.split_off(..len)
+/// Reads a length and that many bytes, and returns the first `kept` of them.
+fn read_item(inflated: &mut impl Read, kept: usize, what: &'static str) -> Result<Vec<u8>, RegistrationError> {
+    let len = read_count(inflated, what)?;
+    let (mut item, mut start) = (inflated.take(len as u64), Vec::with_capacity(len.min(kept)));
+    (&mut item).take(kept as u64).read_to_end(&mut start)?;
+    io::copy(&mut item, &mut io::sink())?;
+    if item.limit() == 0 { Ok(start) } else { Err(RegistrationError::Malformed(what)) }
 }

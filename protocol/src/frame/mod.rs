@@ -7,6 +7,7 @@ mod binary_header;
 mod codec;
 mod command;
 mod fields;
+mod header_limit;
 mod json_header;
 mod writer;
 
@@ -15,6 +16,7 @@ use std::borrow::Cow;
 pub use codec::Codec;
 pub use command::Command;
 pub use fields::{FieldError, Fields, FromField};
+pub use header_limit::{HeaderLimit, MAX_HEADER_LEN, next_request};
 pub use writer::{FieldValue, FrameWriter};
 
 /// The longest frame that Java clients and Apache's servers read, with its length prefix.
@@ -46,6 +48,8 @@ pub enum FrameError {
     UnknownHeaderType(u8),
     #[error("a header of {header} bytes does not fit in its frame of {frame}")]
     HeaderTooLong { header: usize, frame: usize },
+    #[error("a header of {0} bytes is over the limit of {MAX_HEADER_LEN}; shorten the properties or the filter")]
+    HeaderOverLimit(usize),
     #[error("malformed header at byte {at}: expected {expected}")]
     MalformedHeader { at: usize, expected: &'static str },
 }

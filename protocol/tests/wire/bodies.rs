@@ -4,8 +4,8 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use gantry_protocol::body::{
-    BrokerIdentity, ConsumerData, ConsumerOffsetTable, MessageQueue, Registration, RegistrationError, SubscriptionData,
-    SubscriptionGroupConfig, TopicConfig, TopicConfigTable, TopicOffset, TopicStats,
+    BrokerIdentity, ConsumerData, ConsumerOffsetTable, Heartbeat, MessageQueue, Registration, RegistrationError,
+    SubscriptionData, SubscriptionGroupConfig, TopicConfig, TopicConfigTable, TopicOffset, TopicStats,
 };
 use gantry_protocol::{Perm, QueueOffset, fastjson};
 use proptest::collection::{btree_map, vec};
@@ -76,6 +76,17 @@ fn a_damaged_file_is_an_error_with_its_line_and_never_an_empty_table() {
     assert!(error("{{{}:1}:1}").contains("expected a value"));
 }
 
+/// Otherwise every `{}` would cost fifty times its size.
+#[test]
+fn a_heartbeat_must_name_each_group_and_topic() {
+    let error = |consumer: &str| {
+        let body = format!(r#"{{"clientID":"c","consumerDataSet":[{consumer}]}}"#);
+        fastjson::from_slice::<Heartbeat>(body.as_bytes()).unwrap_err().to_string()
+    };
+    assert!(error("{}").contains("missing field `groupName`"));
+    assert!(error(r#"{"groupName":"g","subscriptionDataSet":[{}]}"#).contains("missing field `topic`"));
+}
+
 #[test]
 fn a_group_keeps_the_members_that_are_not_understood() {
     let policy = json!({"type": "EXPONENTIAL", "exponentialRetryPolicy": {"initial": 5000}});
@@ -116,5 +127,14 @@ fn a_compressed_registration_is_read_up_to_a_limit() {
     assert_eq!(topics.data_version.counter, 3);
     let expected = TopicConfig { write_queue_nums: 4, perm: Perm(6), ..TopicConfig::new("t", 8) };
     assert_eq!(topics.topic_config_table["t"], expected);
-    assert!(matches!(parse_compressed(&vec![0; 33 << 20]), Err(RegistrationError::TooLarge)));
+
+    let with_attributes = prefixed(&format!("t 8 4 6 SINGLE_TAG {}", "é".repeat(5000)));
+    let topics = parse_compressed(&[&parts[..2], &[with_attributes]].concat().concat()).unwrap().topics;
+    assert_eq!(topics.topic_config_table["t"], expected);
+
+    let error = |tail: &[u8]| parse_compressed(&[&parts[0], tail].concat()).unwrap_err().to_string();
+    assert_eq!(error(&200_001_u32.to_be_bytes()), "the compressed body has 200001 topics; the limit is 200000");
+    let long_name = prefixed(&format!("{} 8 4 6", "t".repeat(5000)));
+    assert_eq!(error(&[&parts[1][..], &long_name].concat()), "the compressed body has a malformed topic");
+    assert_eq!(error(&vec![0; 32 << 20]), "the compressed body inflates to more than 33554432 bytes");
 }

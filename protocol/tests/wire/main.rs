@@ -7,4 +7,5 @@ mod captured;
 mod client;
 mod cpp_quirks;
 mod frames;
+mod header_limit;
 mod kv_config;
