@@ -4,7 +4,7 @@
 
 use std::cmp::Ordering;
 
-use crate::value::{Incomparable, Number, Truth, Value};
+use crate::value::{Incomparable, Number, Property, Text, Truth, Value};
 
 #[derive(Clone, Debug)]
 pub enum Expr {
@@ -12,7 +12,7 @@ pub enum Expr {
     Boolean(bool),
     Number(Number),
     String(Box<str>),
-    Property(Box<str>),
+    Property(usize),
     Negate(Box<Expr>),
     Not(Box<Expr>),
     All(Vec<Expr>),
@@ -45,7 +45,7 @@ pub enum Place {
     End,
 }
 
-type Properties<'p, 'a> = &'p dyn Fn(&str) -> Option<&'a str>;
+type Properties<'p, 'a> = &'p [Property<'a>];
 
 impl Expr {
     pub fn then(self, test: Test) -> Expr {
@@ -64,13 +64,13 @@ impl Expr {
         self.value(properties).map(truth_of)
     }
 
-    fn value<'v, 'a: 'v>(&'v self, properties: Properties<'_, 'a>) -> Result<Value<'v>, Incomparable> {
+    fn value<'v>(&'v self, properties: Properties<'v, '_>) -> Result<Value<'v>, Incomparable> {
         Ok(match self {
             Expr::Null => Value::Null,
             Expr::Boolean(boolean) => Value::Boolean(*boolean),
             Expr::Number(number) => Value::Number(*number),
-            Expr::String(text) => Value::String(text),
-            Expr::Property(name) => properties(name).map_or(Value::Null, Value::String),
+            Expr::String(text) => Value::String(Text::literal(text)),
+            Expr::Property(number) => properties[*number].value(),
             Expr::Negate(operand) => match operand.value(properties)? {
                 Value::Number(number) => Value::Number(number.negated()),
                 _ => Value::Null,
@@ -99,9 +99,13 @@ impl Test {
                 let bounds = [(Ordering::is_ge as fn(_) -> _, low), (Ordering::is_le, high)];
                 decided_by(false, bounds.into_iter().map(|(accepts, bound)| ordered(accepts, bound)))?
             }
-            (Test::In(list), Value::String(text)) => Some(list.binary_search_by(|item| (**item).cmp(text)).is_ok()),
+            (Test::In(list), Value::String(Text { text, .. })) => {
+                Some(list.binary_search_by(|item| (**item).cmp(text)).is_ok())
+            }
             (Test::In(_), _) => None,
-            (Test::Search { place, needle, negated }, Value::String(text)) => Some(place.has(text, needle) != *negated),
+            (Test::Search { place, needle, negated }, Value::String(Text { text, .. })) => {
+                Some(place.has(text, needle) != *negated)
+            }
             (Test::Search { .. }, _) => Some(false),
             (Test::Not, _) => truth_of(left).map(|truth| !truth),
         })

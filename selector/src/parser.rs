@@ -1,27 +1,31 @@
 //! Tokens to a tree, by recursive descent, with the type checks that Apache makes while it parses.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
 use crate::error::{Cause, Fault};
 use crate::expr::{Expr, Place, Test};
 use crate::lexer::{Kind, Lexer, Token};
 use crate::value::Number;
-use crate::{MAX_NESTING, MAX_TEXT_BYTES};
+use crate::{MAX_NESTING, MAX_TEXT_BYTES, Names};
 
-pub fn parse(text: &str) -> Result<Expr, Fault> {
+pub fn parse(text: &str) -> Result<(Expr, Names), Fault> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(Cause::TooLong.at(MAX_TEXT_BYTES));
     }
     let mut lexer = Lexer::new(text);
     let next = lexer.next_token()?;
+    let mut parser = Parser { lexer, next, depth: 0, names: BTreeMap::new() };
     // Like Apache, this ignores whatever follows a complete condition.
-    condition(Parser { lexer, next, depth: 0 }.disjunction()?, next.offset)
+    let tree = condition(parser.disjunction()?, next.offset)?;
+    Ok((tree, parser.names.into_iter().map(|(name, number)| (name.into(), number)).collect()))
 }
 
 struct Parser<'t> {
     lexer: Lexer<'t>,
     next: Token<'t>,
     depth: usize,
+    names: BTreeMap<&'t str, usize>,
 }
 
 type Rule<'t> = fn(&mut Parser<'t>) -> Result<Expr, Fault>;
@@ -149,7 +153,10 @@ impl<'t> Parser<'t> {
             Kind::Not => return self.nested(Self::negation),
             Kind::Open => return self.nested(Self::group),
             Kind::String => return self.string().map(Expr::String),
-            Kind::Name => Expr::Property(text.into()),
+            Kind::Name => {
+                let unused = self.names.len();
+                Expr::Property(*self.names.entry(text).or_insert(unused))
+            }
             Kind::Integer => Expr::Number(integer(text).ok_or(Cause::IntegerRange.at(offset))?),
             Kind::Decimal => Expr::Number(decimal(text).ok_or(Cause::DecimalRange.at(offset))?),
             Kind::True | Kind::False => Expr::Boolean(kind == Kind::True),

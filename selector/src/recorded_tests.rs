@@ -44,7 +44,7 @@ fn verdicts(text: &str, messages: &[Message]) -> String {
     let Ok(selector) = Selector::parse(text) else { return "refused".into() };
     let verdict = |message: &Message| {
         let property = |name: &str| message.get(name).map(String::as_str);
-        match (selector.matches(property), selector.condition.truth(&property)) {
+        match (selector.matches(property), selector.truth(selector.look_up(property))) {
             (true, Ok(Some(true))) => 'T',
             (false, Ok(Some(false))) => 'F',
             (false, Ok(None)) => 'U',

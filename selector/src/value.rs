@@ -1,5 +1,6 @@
 //! What an expression evaluates to, and how two values of different types compare.
 
+use std::cell::OnceCell;
 use std::cmp::Ordering;
 
 use crate::java_number;
@@ -16,7 +17,52 @@ pub enum Value<'v> {
     Null,
     Boolean(bool),
     Number(Number),
-    String(&'v str),
+    String(Text<'v>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Text<'v> {
+    pub text: &'v str,
+    readings: Option<&'v Readings>,
+}
+
+/// A property of the message at hand.
+pub struct Property<'a> {
+    text: Option<&'a str>,
+    readings: Readings,
+}
+
+/// Kept, because a selector can compare 32 KiB of digits with thousands of numbers.
+#[derive(Default)]
+struct Readings {
+    long: OnceCell<Option<i64>>,
+    double: OnceCell<Option<f64>>,
+}
+
+impl<'a> Property<'a> {
+    pub fn new(text: Option<&'a str>) -> Self {
+        Self { text, readings: Readings::default() }
+    }
+
+    pub fn value(&self) -> Value<'_> {
+        self.text.map_or(Value::Null, |text| Value::String(Text { text, readings: Some(&self.readings) }))
+    }
+}
+
+impl<'v> Text<'v> {
+    pub fn literal(text: &'v str) -> Self {
+        Self { text, readings: None }
+    }
+
+    fn long(self) -> Option<i64> {
+        let read = || java_number::long(self.text);
+        self.readings.map_or_else(read, |readings| *readings.long.get_or_init(read))
+    }
+
+    fn double(self) -> Option<f64> {
+        let read = || java_number::double(self.text);
+        self.readings.map_or_else(read, |readings| *readings.double.get_or_init(read))
+    }
 }
 
 /// The width matters, because a string is read as the type of the number that it meets.
@@ -39,9 +85,9 @@ impl Value<'_> {
         Ok(Some(match (self, right) {
             (Value::Null, Value::Null) => true,
             (Value::Null, _) => return Ok(None),
-            (Value::String(left), Value::String(right)) => left == right,
+            (Value::String(left), Value::String(right)) => left.text == right.text,
             (Value::Boolean(left), Value::Boolean(right)) => left == right,
-            (Value::String(left), Value::Boolean(right)) => left.eq_ignore_ascii_case("true") == right,
+            (Value::String(left), Value::Boolean(right)) => left.text.eq_ignore_ascii_case("true") == right,
             (Value::Boolean(_), Value::String(_)) => return Err(Incomparable),
             (_, Value::Null | Value::Boolean(_)) | (Value::Boolean(_), _) => false,
             _ => self.order(right)? == Some(Ordering::Equal),
@@ -50,7 +96,7 @@ impl Value<'_> {
 
     /// Compares as numbers, even two strings.
     pub fn order(self, right: Value) -> Result<Option<Ordering>, Incomparable> {
-        let double = |text| java_number::double(text).map(Number::Double).ok_or(Incomparable);
+        let double = |text: Text| text.double().map(Number::Double).ok_or(Incomparable);
         let (left, right) = match (self, right) {
             (Value::Null, _) | (_, Value::Null) => return Ok(None),
             (Value::Number(left), Value::Number(right)) => (left, right),
@@ -96,11 +142,11 @@ impl Number {
         }
     }
 
-    fn read_same_type(self, text: &str) -> Result<Number, Incomparable> {
+    fn read_same_type(self, text: Text) -> Result<Number, Incomparable> {
         match self {
-            Number::Int(_) => java_number::long(text).and_then(|long| long.try_into().ok()).map(Number::Int),
-            Number::Long(_) => java_number::long(text).map(Number::Long),
-            Number::Double(_) => java_number::double(text).map(Number::Double),
+            Number::Int(_) => text.long().and_then(|long| long.try_into().ok()).map(Number::Int),
+            Number::Long(_) => text.long().map(Number::Long),
+            Number::Double(_) => text.double().map(Number::Double),
         }
         .ok_or(Incomparable)
     }

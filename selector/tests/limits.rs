@@ -59,14 +59,22 @@ fn chains_and_lists_do_not_count_as_nesting() {
 }
 
 #[test]
-fn nested_betweens_read_their_subject_once() {
-    let text = format!("{}a{}", "-(".repeat(20), ") BETWEEN 1 AND 2".repeat(20));
-    let reads = std::cell::Cell::new(0);
-    Selector::parse(&text).unwrap().matches(|_| {
-        reads.set(reads.get() + 1);
-        Some("1")
+fn a_property_is_looked_up_once_however_often_it_is_named() {
+    let text = format!("{}a{} OR a OR b", "-(".repeat(20), ") BETWEEN 1 AND 2".repeat(20));
+    let reads = std::cell::RefCell::new(Vec::new());
+    Selector::parse(&text).unwrap().matches(|name| {
+        reads.borrow_mut().push(name.to_owned());
+        None
     });
-    assert_eq!(reads.get(), 1);
+    assert_eq!(reads.into_inner(), ["a", "b"]);
+}
+
+#[test]
+fn in_a_list_the_last_value_counts_unless_it_is_empty() {
+    let selector = Selector::parse("b = 2 AND a = 1 AND c IS NULL").unwrap();
+    let matches = |list: &[(&str, &[u8])]| selector.matches_among(list.iter().map(|&(name, it)| (name.as_bytes(), it)));
+    assert!(matches(&[("a", b"7"), ("x", b"1"), ("b", b"2"), ("a", b"1"), ("a", b""), ("c", b"\xff")]));
+    assert!(!matches(&[("a", b"1"), ("b", b"2"), ("a", b"7")]));
 }
 
 #[test]
