@@ -120,3 +120,12 @@ fn a_missing_huge_or_binary_file_is_refused_by_name() {
         assert!(error.contains(name) && error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn text_that_would_be_slow_to_load_is_refused() {
+    let error = |text: String| load(&text).unwrap_err().to_string();
+    assert!(load(&"a\n".repeat(4096)).is_ok());
+    assert!(error("a\n".repeat(4097)).contains("more than 4096 settings"));
+    assert!(error(format!("names={}", "a,".repeat(4097))).ends_with("expected at most 4096 items"));
+    assert!(error("#".repeat(2 << 20)).contains("over 1 MiB"));
+}

@@ -14,11 +14,12 @@ pub(super) struct Entry {
     pub value: Result<String, &'static str>,
 }
 
-pub(super) fn parse(bytes: &[u8]) -> Vec<Entry> {
+/// Stops after `most` entries.
+pub(super) fn parse(bytes: &[u8], most: usize) -> Vec<Entry> {
     let text = decode(bytes).replace("\r\n", "\n");
     let mut lines = text.split(['\n', '\r']).map(|line| line.trim_matches(is_blank)).zip(1..);
     let mut entries = Vec::new();
-    while let Some((first, line)) = lines.next() {
+    while let Some((first, line)) = lines.next().filter(|_| entries.len() < most) {
         if first.is_empty() || first.starts_with(['#', '!']) {
             continue;
         }
@@ -136,7 +137,7 @@ mod tests {
     use super::*;
 
     fn read(bytes: impl AsRef<[u8]>) -> Vec<String> {
-        parse(bytes.as_ref()).into_iter().map(|entry| format!("{}={}", entry.key, entry.value.unwrap())).collect()
+        parse(bytes.as_ref(), 9).into_iter().map(|entry| format!("{}={}", entry.key, entry.value.unwrap())).collect()
     }
 
     #[test]
@@ -171,14 +172,14 @@ mod tests {
 
     #[test]
     fn an_entry_has_the_number_of_its_first_line() {
-        let lines: Vec<_> = parse(b"# x\r\na=1\\\r\n2\r\n\r\nb=3").iter().map(|entry| entry.line).collect();
+        let lines: Vec<_> = parse(b"# x\r\na=1\\\r\n2\r\n\r\nb=3", 9).iter().map(|entry| entry.line).collect();
         assert_eq!(lines, [2, 5]);
     }
 
     #[test]
     fn an_unreadable_value_is_not_guessed_at() {
         for file in [&b"a=\xcf\xfb\xcf\xa2"[..], br"a=C:\users", br"a=\ud83d", br"a=\u12"] {
-            assert!(parse(file)[0].value.is_err(), "{}", file.escape_ascii());
+            assert!(parse(file, 9)[0].value.is_err(), "{}", file.escape_ascii());
         }
     }
 
@@ -190,7 +191,7 @@ mod tests {
 
         #[test]
         fn any_bytes_give_entries_in_line_order(bytes in any::<Vec<u8>>()) {
-            prop_assert!(parse(&bytes).is_sorted_by(|a, b| a.line < b.line));
+            prop_assert!(parse(&bytes, 9).is_sorted_by(|a, b| a.line < b.line));
         }
     }
 }

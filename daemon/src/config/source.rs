@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use super::{Config, Foreign, properties};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+/// Apache's broker has about 600 keys.
+const MAX_SETTINGS: usize = 4096;
 const MAX_QUOTED_CHARS: usize = 120;
 
 /// Why a server cannot start with its config. Users' text is escaped.
@@ -66,16 +68,21 @@ impl Source {
         let unreadable = |reason| ConfigError::Unreadable { path: path.to_owned(), reason };
         let mut bytes = Vec::new();
         File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)).map_err(unreadable)?;
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(unreadable(io::Error::other("it is over 1 MiB, too large for a config file")));
-        }
         self.add_bytes(&path.to_string_lossy(), &bytes)
     }
 
     /// Adds the content of a file; `name` is for messages.
     pub fn add_bytes(&mut self, name: &str, bytes: &[u8]) -> Result<(), ConfigError> {
         let origin = name.escape_debug().to_string();
-        for properties::Entry { line, key, value } in properties::parse(bytes) {
+        let too_large = |why: &str| Err(ConfigError::Unreadable { path: name.into(), reason: io::Error::other(why) });
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return too_large("it is over 1 MiB, too large for a config file");
+        }
+        let entries = properties::parse(bytes, MAX_SETTINGS + 1);
+        if entries.len() > MAX_SETTINGS {
+            return too_large(&format!("it has more than {MAX_SETTINGS} settings, too many for a config file"));
+        }
+        for properties::Entry { line, key, value } in entries {
             if key.contains('\0') {
                 return Err(ConfigError::Invalid(vec![format!("{origin}:{line}: this is binary data, not text")]));
             }

@@ -7,6 +7,9 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+/// Finding repeats takes the square of this.
+const MAX_LIST_ITEMS: usize = 4096;
+
 pub trait Syntax<T> {
     /// The error says what is expected, and leaves out `text`, which the loader quotes safely.
     fn parse(&self, text: &str) -> Result<T, String>;
@@ -179,8 +182,13 @@ pub struct List<S>(pub char, pub S);
 impl<T: PartialEq, S: Syntax<T>> Syntax<Vec<T>> for List<S> {
     fn parse(&self, text: &str) -> Result<Vec<T>, String> {
         let mut items = Vec::new();
-        for item in text.split([',', ';', '，', '；']).map(str::trim).filter(|item| !item.is_empty()) {
+        for (count, item) in
+            text.split([',', ';', '，', '；']).map(str::trim).filter(|item| !item.is_empty()).enumerate()
+        {
             let item = self.1.parse(item)?;
+            if count == MAX_LIST_ITEMS {
+                return Err(format!("expected at most {MAX_LIST_ITEMS} items"));
+            }
             if !items.contains(&item) {
                 items.push(item);
             }
