@@ -229,13 +229,21 @@ impl Server {
         format!("127.0.0.1:{}", self.ports.replication())
     }
 
+    /// Where TLS is enforced, it dials as a member. Otherwise it is a stranger.
     pub fn admin(&self) -> Admin {
-        Admin::new(&self.address())
+        let admin = Admin::new(&self.address());
+        match self.setting("haSecretFile").filter(|_| self.setting("tls.server.mode") == Some("enforcing")) {
+            Some(file) => admin.as_member(&std::fs::read(file).expect("the secret is readable")),
+            None => admin,
+        }
     }
 
     pub fn store_dir(&self) -> PathBuf {
-        let setting = self.settings.iter().find(|(key, _)| key == "storePathRootDir");
-        setting.expect("only a broker has a store").1.clone().into()
+        self.setting("storePathRootDir").expect("only a broker has a store").into()
+    }
+
+    fn setting(&self, key: &str) -> Option<&str> {
+        self.settings.iter().find(|(known, _)| known == key).map(|(_, value)| value.as_str())
     }
 
     /// What it has printed, over all its runs.

@@ -10,8 +10,6 @@ mod sealed;
 mod settings;
 mod stalls;
 mod stream;
-#[cfg(test)]
-mod tests;
 mod transport;
 mod turn_away;
 

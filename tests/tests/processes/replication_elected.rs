@@ -22,7 +22,13 @@ impl Set {
     }
 
     pub async fn start_with(api: FakeApi, settings: &str) -> Self {
-        let nameserver = Server::nameserver("").await;
+        let set = Self::start_empty(api, Server::nameserver("").await, settings).await;
+        set.send(0..100).await;
+        set
+    }
+
+    /// Both replicas are ready, and have the topic `orders`.
+    pub async fn start_empty(api: FakeApi, nameserver: Server, settings: &str) -> Self {
         let replicas = [0, 1].map(|id| {
             let settings = format!("electionLease={LEASE} replicaId={id} nodeName=node-{id} {settings}");
             let mut replica = Server::new_broker(Maker::Gantry, &nameserver.address(), &settings);
@@ -33,7 +39,6 @@ impl Set {
         });
         let set = Self { replicas, nameserver, api };
         set.replicas[set.whole().await].admin().create_topic("orders", 1).await;
-        set.send(0..100).await;
         set
     }
 

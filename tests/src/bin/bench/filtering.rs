@@ -8,8 +8,8 @@ use gantry_protocol::record::Record;
 use gantry_protocol::{Client, Command, fastjson};
 use gantry_tests::{Admin, Maker, PATIENCE, until};
 
-use crate::usage::cpu_seconds;
 use crate::{Figure, cluster, pipeline};
+use gantry_tests::usage::cpu_seconds;
 
 const TOPIC: &str = "filtered";
 const GROUP: &str = "selective";

@@ -4,12 +4,11 @@ mod filtering;
 mod pipeline;
 mod sending;
 mod timers;
-mod usage;
 
 use clap::{Parser, ValueEnum};
 use gantry_tests::{Cluster, Maker, Server};
 
-use self::usage::{field, read_proc};
+use gantry_tests::usage::{field, read_proc};
 
 #[derive(Parser)]
 struct Arguments {

@@ -8,8 +8,8 @@ use gantry_protocol::code::response::SUCCESS;
 use gantry_protocol::name::DEFAULT_TOPIC;
 use gantry_tests::{BROKER, Cluster, Driver, Maker, Mode, PATIENCE, Process, Sdk, until};
 
-use crate::usage::{cpu_seconds, resident_mib};
 use crate::{Figure, broker, nameserver};
+use gantry_tests::usage::{cpu_seconds, resident_mib};
 
 const TOPIC: &str = "load";
 const MODES: [(&str, &str); 2] = [("async", "async, 256 in flight"), ("sync", "sync, 16 threads")];

@@ -5,8 +5,8 @@ use std::time::Duration;
 use gantry_tests::ledger::now;
 use gantry_tests::{Admin, Maker, PATIENCE};
 
-use crate::usage::resident_mib;
 use crate::{Figure, cluster, pipeline};
+use gantry_tests::usage::resident_mib;
 
 const TOPIC: &str = "timed";
 const DISTINCT_TIMES: u64 = 50_000;
