@@ -1,5 +1,13 @@
-//! Users, their signatures and their rights.
+//! Users, their signatures and their rights. Nothing here does I/O.
 
+mod account;
+mod addresses;
+pub mod edit;
+mod plain;
+mod resource;
 mod signature;
 
-pub use signature::{ACCESS_KEY, Credentials, SIGNATURE, Signed, SigningKey};
+pub use account::{Account, InvalidUser};
+pub use plain::{PlainAcl, PlainError};
+pub use resource::{Kind, Resource};
+pub use signature::{ACCESS_KEY, Credentials, SIGNATURE, Signed, SigningKey, is_credential};

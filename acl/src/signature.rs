@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use gantry_protocol::body::{Password, User};
-use gantry_protocol::{Command, Fields, Language};
+use gantry_protocol::{Command, Fields, Frame, Language};
 use ring::hmac;
 use smallvec::SmallVec;
 use subtle::ConstantTimeEq;
@@ -15,6 +15,12 @@ const UNIQUE_KEY_QUERY: &str = "_UNIQUE_KEY_QUERY";
 /// Up to 4.9.3, Java signs only the declared fields of a header, of which [`UNIQUE_KEY_QUERY`] is not one.
 const LAST_VERSION_WITH_UNSIGNED_FIELDS: i32 = 399;
 const DIGEST_LEN: usize = 20;
+
+/// Whether a field must not be shown to another client. A signature covers neither the code nor the names of the
+/// fields, so whoever has seen one can use it for other requests.
+pub fn is_credential(field: &str) -> bool {
+    [ACCESS_KEY, SIGNATURE, SECURITY_TOKEN].contains(&field)
+}
 
 /// What a client signs with.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,11 +50,23 @@ impl From<&User> for Credentials {
 
 /// The parts of a request that a signature covers, or that tell how it was made.
 #[derive(Clone, Copy)]
-pub struct Signed<'a> {
+pub struct Signed<'a, 'f> {
     pub language: Language,
     pub version: i32,
-    pub fields: &'a Fields<'a>,
+    pub fields: &'a Fields<'f>,
     pub body: &'a [u8],
+}
+
+impl<'a> From<&'a Command> for Signed<'a, 'static> {
+    fn from(request: &'a Command) -> Self {
+        Self { language: request.language, version: request.version, fields: &request.fields, body: &request.body }
+    }
+}
+
+impl<'a, 'f> From<&'a Frame<'f>> for Signed<'a, 'f> {
+    fn from(request: &'a Frame<'f>) -> Self {
+        Self { language: request.language, version: request.version, fields: &request.fields, body: request.body }
+    }
 }
 
 /// A password, prepared once for any number of requests.
@@ -61,7 +79,7 @@ impl SigningKey {
     }
 
     /// Whether the request was signed with this key. The time taken does not depend on how nearly it was.
-    pub fn has_signed(&self, Signed { language, version, fields, body }: Signed<'_>) -> bool {
+    pub fn has_signed(&self, Signed { language, version, fields, body }: Signed<'_, '_>) -> bool {
         let mut claimed = [0; DIGEST_LEN + 3];
         let Some(Ok(len)) = fields.get(SIGNATURE).map(|text| BASE64_STANDARD.decode_slice(text, &mut claimed)) else {
             return false;
@@ -85,5 +103,44 @@ impl SigningKey {
         signed.into_iter().for_each(|(_, value)| context.update(value.as_bytes()));
         context.update(body);
         context.sign()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Of `ann0tbody`, `annALIYUN0tbody` and `annTOKEN0tbody` under the key `hunter2`, by Python's `hmac`.
+    const PLAIN: &str = "dtmQi2EEviYQyMvruOU6JfvuYVs=";
+    const WITH_CHANNEL: &str = "PrCJK3jYXrGNcJlH/MLmPO1S36c=";
+    const WITH_TOKEN: &str = "hKsFiZBC7bRNJhuVY3Gxrv/kdx8=";
+
+    fn is_accepted(language: Language, version: i32, signature: &str, more: &[(&'static str, &str)]) -> bool {
+        let fields = [("topic", "t"), ("queueId", "0"), (SIGNATURE, signature), (ACCESS_KEY, "ann")];
+        let request = Command { language, version, ..Command::request(10) }.with_body("body");
+        let request = fields.iter().chain(more).fold(request, |request, (name, value)| request.with_field(name, value));
+        SigningKey::new(&Password::new("hunter2")).has_signed((&request).into())
+    }
+
+    #[test]
+    fn each_client_may_leave_out_only_what_it_is_known_to() {
+        let (token, query) = (&[(SECURITY_TOKEN, "TOKEN")], &[(UNIQUE_KEY_QUERY, "true")]);
+        assert!(is_accepted(Language::JAVA, 513, PLAIN, &[]) && is_accepted(Language::JAVA, 513, WITH_TOKEN, token));
+        assert!(is_accepted(Language::GO, 317, PLAIN, token) && !is_accepted(Language::JAVA, 513, PLAIN, token));
+        assert!(is_accepted(Language::JAVA, 399, PLAIN, query) && !is_accepted(Language::JAVA, 401, PLAIN, query));
+        assert!(is_accepted(Language::CPP, 333, WITH_CHANNEL, &[("OnsChannel", "ALIYUN")]));
+    }
+
+    #[test]
+    fn of_a_field_that_comes_twice_the_one_that_is_read_is_signed() {
+        assert!(is_accepted(Language::JAVA, 513, PLAIN, &[("topic", "t")]));
+        assert!(!is_accepted(Language::JAVA, 513, PLAIN, &[("topic", "other")]));
+    }
+
+    #[test]
+    fn a_part_of_a_signature_is_none() {
+        for signature in ["", &PLAIN[..24], &format!("{PLAIN}AAAA"), &PLAIN.repeat(9), "not base64", WITH_TOKEN] {
+            assert!(!is_accepted(Language::JAVA, 513, signature, &[]), "{signature}");
+        }
     }
 }

@@ -4,11 +4,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use gantry_acl::Kind;
+use gantry_protocol::body::Action;
 use gantry_protocol::code::response;
 use gantry_protocol::{Command, Language};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+use crate::access::Caller;
 use crate::connection::Session;
 use crate::consumers::ConnectionId;
 use crate::node::Node;
@@ -28,6 +31,8 @@ pub struct Client {
     pub producer_groups: BTreeSet<String>,
     /// When its last heartbeat came, or 0.
     pub heard_ms: i64,
+    /// Who has signed its last heartbeat or half message.
+    pub caller: Option<Caller>,
 }
 
 /// Most clients send no heartbeat on a new connection for up to 30 s, so what their sends reveal counts too.
@@ -39,10 +44,10 @@ pub struct Clients {
 
 impl Clients {
     pub fn heard(&mut self, on: ConnectionId, client: Client) {
-        let Client { id, language, version, producer_groups, heard_ms } = client;
+        let Client { id, language, version, producer_groups, heard_ms, caller } = client;
         self.identify(on, &id);
         let known = self.by_connection.entry(on).or_default();
-        (known.language, known.version, known.heard_ms) = (language, version, heard_ms);
+        (known.language, known.version, known.heard_ms, known.caller) = (language, version, heard_ms, caller);
         known.producer_groups.clear();
         producer_groups.iter().for_each(|group| self.produces(on, group));
     }
@@ -67,6 +72,10 @@ impl Clients {
         if !groups.contains(group) && groups.len() < MAX_PRODUCER_GROUPS && group.len() <= MAX_NAME_BYTES {
             groups.insert(group.to_owned());
         }
+    }
+
+    pub fn signs_as(&mut self, on: ConnectionId, caller: &Caller) {
+        self.by_connection.entry(on).or_default().caller = Some(caller.clone());
     }
 
     pub fn stops_producing(&mut self, on: ConnectionId, group: &str) {
@@ -142,8 +151,8 @@ impl Node {
         self.session(connection?)
     }
 
-    /// Oldest first.
-    pub fn producers(&self, group: &str) -> Vec<Arc<Session>> {
+    /// Oldest first. Anyone can claim a producer group, so only those count that may send to the topic.
+    pub fn producers(&self, group: &str, topic: &str) -> Vec<Arc<Session>> {
         let connections: BTreeSet<_> = self
             .clients
             .lock()
@@ -151,7 +160,8 @@ impl Node {
             .filter(|(_, client)| client.producer_groups.contains(group))
             .map(|(on, _)| on)
             .collect();
-        connections.into_iter().filter_map(|on| self.session(on)).collect()
+        let sessions = connections.into_iter().filter_map(|on| self.session(on));
+        sessions.filter(|session| self.client_may(session, Kind::Topic.named(topic), Action::Pub)).collect()
     }
 
     /// Returns the client's response, whatever its code.

@@ -83,6 +83,7 @@ impl Node {
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
         }
+        self.create_first_user(&term).await;
         let logged = self.store().machine().members.clone();
         {
             let mut roster = self.roster.lock();

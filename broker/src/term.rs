@@ -40,6 +40,8 @@ pub struct Term {
     pub handover_problem: Mutex<Option<String>>,
     /// Batches from draining sets are taken one at a time, so that one that is repeated finds the first in the log.
     pub adoptions: tokio::sync::Mutex<()>,
+    /// Users are edited one at a time, since each edit writes a whole user.
+    pub user_edits: tokio::sync::Mutex<()>,
     /// Only in a term that began with a forced promotion.
     pub rewind: Option<Mutex<Rewind>>,
     journal: Arc<Journal>,
@@ -72,6 +74,7 @@ impl Term {
             transactions,
             handover_problem: Mutex::default(),
             adoptions: Default::default(),
+            user_edits: Default::default(),
             rewind,
             journal,
             replica,

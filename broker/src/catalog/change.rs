@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gantry_protocol::body::{SubscriptionData, TopicConfig};
+use gantry_protocol::body::{SubscriptionData, TopicConfig, User};
 use gantry_protocol::scaling::Stage;
 use gantry_protocol::{KvConfig, QueueOffset};
 use gantry_store::{Machine, QueueEdit};
@@ -78,6 +78,11 @@ pub enum Change {
     },
     /// Goes to the log in one entry with the messages that were taken.
     Adopted(Adopted),
+    /// With all its policies.
+    PutUser(User),
+    DeleteUser {
+        name: String,
+    },
 }
 
 /// What an empty store starts with.
@@ -207,6 +212,8 @@ impl Machine for Catalog {
             }
             Change::HandedOver { .. } => {}
             Change::Adopted(adopted) => self.adopted.merge(adopted),
+            Change::PutUser(user) => drop(self.users.insert(user.username.clone(), Arc::new(user.into()))),
+            Change::DeleteUser { name } => drop(self.users.remove(&name)),
         }
     }
 

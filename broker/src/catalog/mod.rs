@@ -7,6 +7,7 @@ mod filters;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use gantry_acl::Account;
 use gantry_protocol::body::{
     ConsumeFromWhere, ConsumeType, MessageModel, SubscriptionData, SubscriptionGroupConfig, TopicConfig, java_hash,
 };
@@ -60,6 +61,7 @@ pub struct Catalog {
     /// By topic and queue id, how far the dead letters have gone to an heir.
     pub handed_over: ByName<BTreeMap<u32, QueueOffset>>,
     pub adopted: Adopted,
+    pub users: ByName<Arc<Account>>,
 }
 
 /// A value that a tool has given to a config key.

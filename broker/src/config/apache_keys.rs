@@ -3,9 +3,13 @@
 use gantry_daemon::config::Foreign;
 
 pub(super) const FOREIGN: &[Foreign] = &[
-    Foreign::refused_when_on(
-        "Gantry has no access control, so every client would be let in",
-        "authenticationEnabled authorizationEnabled",
+    Foreign::ignored("brokers and nameservers know each other by haSecretFile", "innerClientAuthenticationCredentials"),
+    Foreign::ignored("name the plain_acl.yml in aclFile, and it is read as it is", "migrateAuthFromV1Enabled"),
+    Foreign::ignored("with ACL on, every request is checked", "authenticationWhitelist authorizationWhitelist"),
+    Foreign::ignored(
+        "users and policies are kept in the log, and each request is checked against the latest",
+        "authenticationProvider authenticationMetadataProvider authenticationStrategy authorizationProvider
+         authorizationMetadataProvider authorizationStrategy authConfigPath",
     ),
     Foreign::refused_when_on("tls.server.mode turns TLS on, for connections in both directions", "useTLS"),
     Foreign::refused_when_on(
@@ -70,9 +74,8 @@ const JVM_ONLY: &str = "
 const UNSUPPORTED: &str = "
     accessMessageInMemoryHotRatio accountStatsEnable accountStatsPrintZeroValues aclCacheExpiredSecond aclCacheMaxNum
     aclCacheRefreshSecond allowRecallWhenBrokerNotWriteable appendAckAsync appendCkAsync appendTopicForTimerDeleteKey
-    asyncLearner asyncSendEnable authConfigPath authenticationMetadataProvider authenticationProvider
-    authenticationStrategy authenticationWhitelist authorizationMetadataProvider authorizationProvider
-    authorizationStrategy authorizationWhitelist autoDeleteUnusedStats autoMessageVersionOnTopicLen
+    asyncLearner asyncSendEnable
+    autoDeleteUnusedStats autoMessageVersionOnTopicLen
     bottomMostCompressionTypeForConsumeQueueStore broadcastOffsetExpireMaxSecond broadcastOffsetExpireSecond
     brokerConfigPath brokerElectionPriority brokerHeartbeatInterval brokerNotActiveTimeoutMillis brokerTopicEnable
     cgColdReadThreshold channelNotActiveInterval checkCommitLogOffsetOnRecover checkCRCOnRecover checkSyncStateSetPeriod
@@ -103,8 +106,8 @@ const UNSUPPORTED: &str = "
     flushDelayOffsetInterval flushIntervalConsumeQueue forceRegister forceVerifyPropCRC forwardTimeout
     globalColdReadThreshold haFlowControlEnable haHousekeepingInterval haMaxGapNotInSync haMaxTimeSlaveNotCatchup
     haSendHeartbeatInterval haSlaveFallbehindMax haTransferBatchSize highSpeedMode indexFileReadEnable
-    indexFileWriteEnable indexRocksDBEnable initAuthenticationUser initPopOffsetByCheckMsgInMem
-    innerClientAuthenticationCredentials isBrokerContainer isEnableBatchPush isInBrokerContainer isolateLogEnable
+    indexFileWriteEnable indexRocksDBEnable initPopOffsetByCheckMsgInMem
+    isBrokerContainer isEnableBatchPush isInBrokerContainer isolateLogEnable
     isScanAvailableNameSrv iteratorWhenUseRocksdbConsumeQueue liteEventCheckInterval liteEventFullDispatchDelayTime
     liteEventFullDispatchDelayTimeForWildcardGroup liteLagCountMetricsEnable liteLagLatencyCollectEnable
     liteLagLatencyMetricsEnable liteLagLatencyTopK litePullMessageEnable liteSubscriptionCheckInterval
@@ -119,7 +122,7 @@ const UNSUPPORTED: &str = "
     memTableFlushIntervalMs messageIndexSafe messageStorePlugIn metricGrpcExporterIntervalInMills
     metricGrpcExporterTimeOutInMills metricLoggingExporterIntervalInMills metricsExportBatchMaxDataPoints
     metricsExporterType metricsGrpcExporterHeader metricsGrpcExporterTarget metricsInDelta metricsLabel
-    metricsPromExporterHost metricsPromExporterPort migrateAuthFromV1Enabled minLiteTTl
+    metricsPromExporterHost metricsPromExporterPort minLiteTTl
     notifyConsumerIdsChangedEnable offsetCheckInSlave persistConsumerOffsetIncrementally popCkMaxBufferSize
     popCkOffsetMaxQueueSize popCkStayBufferTime popCkStayBufferTimeOut popConsumerFSServiceInit
     popConsumerKVServiceEnable popConsumerKVServiceInit popConsumerKVServiceLog popFromRetryProbability

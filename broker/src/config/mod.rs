@@ -1,5 +1,6 @@
 //! `broker.conf`: Apache's key names wherever the meaning is the same, and a few of Gantry's own.
 
+mod acl;
 mod apache_keys;
 mod machine;
 #[cfg(test)]
@@ -14,8 +15,10 @@ use gantry_daemon::config::syntax::{
     ByteCount, Flag, Ip, List, Number, Optional, Syntax, Text, hours, millis, seconds,
 };
 use gantry_daemon::config::{Config, ConfigError, Conflict, Foreign, Loaded, Source};
+use gantry_protocol::body::User;
 use gantry_transport::{CLIENT_AUTHS, ClientAuth, TLS_MODES, TlsMode};
 
+use self::acl::FirstUser;
 pub use self::values::{BrokerRole, FlushDiskType, Host, LeaseName};
 use self::values::{DelayLevels, Endpoint, FLUSH_TYPES, HostOrIp, HttpUrl, Lease, Name, ROLES};
 
@@ -72,7 +75,14 @@ gantry_daemon::config_keys! {
         "tls.server.trustCertPath" => tls_client_ca_file: Option<PathBuf> = None, Optional(Text);
         /// How often the TLS files and the secret are read again.
         "tlsReloadInterval" => tls_reload_period: Duration = Duration::from_secs(1), millis(1..=3_600_000);
+
         "aclEnable" => acl: bool = false, Flag;
+        /// Read these three through [`Self::checks_signatures`] and [`Self::checks_only_signatures`].
+        "authenticationEnabled" => authentication: bool = false, Flag;
+        "authorizationEnabled" => authorization: bool = false, Flag;
+        "aclFile" => acl_file: Option<PathBuf> = None, Optional(Text);
+        /// A super user, created if there is no user of its name.
+        "initAuthenticationUser" => first_user: Option<User> = None, Optional(FirstUser);
 
         /// When set, roles are elected, and `role` and `broker_id` mean nothing.
         "electionLease" => election_lease: Option<LeaseName> = None, Optional(Lease);
@@ -253,10 +263,12 @@ impl BrokerConfig {
 
 impl Config for BrokerConfig {
     const FOREIGN: &'static [Foreign] = apache_keys::FOREIGN;
+    const SECRET: &'static [&'static str] = &["initAuthenticationUser"];
 
     fn finish(&mut self) -> Result<(), Conflict> {
         self.check_ports()?;
         self.check_role()?;
+        self.check_acl()?;
         self.transport().check()?;
         if (1..self.segment_size).contains(&self.max_log_size) {
             let problem = format!("it is less than one file of {} bytes (mappedFileSizeCommitLog)", self.segment_size);

@@ -109,3 +109,38 @@ fn no_key_is_listed_twice() {
         assert!(seen.insert(key), "{key}");
     }
 }
+
+#[test]
+fn acl_is_turned_on_by_either_generations_keys_and_never_by_halves() {
+    let checks = |keys: &str| {
+        let config = load(&format!("haSecretFile=/secret\n{keys}")).unwrap().config;
+        (config.checks_signatures(), config.checks_only_signatures())
+    };
+    assert_eq!([checks(""), checks("authenticationEnabled=true")], [(false, false), (true, true)]);
+    assert_eq!(
+        [checks("aclEnable=true"), checks("authenticationEnabled=true\nauthorizationEnabled=true")],
+        [(true, false); 2]
+    );
+    for (keys, cause) in [
+        ("aclEnable=true", "haSecretFile"),
+        ("authorizationEnabled=true", "claim to be any user"),
+        ("aclFile=/plain_acl.yml", "without aclEnable"),
+    ] {
+        let error = load(keys).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn the_first_users_password_is_never_printed_or_quoted() {
+    let with = |value: &str| load(&format!("initAuthenticationUser = {value}"));
+    let config = with(r#"{"username":"root", "password":"hunter2"}"#).unwrap().config;
+    assert_eq!(config.first_user.as_ref().unwrap().password.reveal(), "hunter2");
+    let printed = config.to_properties();
+    assert!(printed.contains(r#""username":"root""#) && !format!("{printed}{config:?}").contains("hunter2"));
+    assert!(load(&printed).unwrap_err().to_string().contains("mask"));
+    for value in [r#"{"username":"root","password":["hunter2"]}"#, r#"{"password":"hunter2"}"#, "'root:hunter2'"] {
+        let error = with(value).unwrap_err().to_string();
+        assert!(error.contains(":1: initAuthenticationUser: bad value: ") && !error.contains("hunter2"), "{error}");
+    }
+}

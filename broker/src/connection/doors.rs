@@ -97,7 +97,7 @@ impl Doorman {
                 turn_away(stream, response::SERVICE_NOT_AVAILABLE, &self.note_full()).await;
                 return Ok(None);
             }
-            if origin.relayed || node.config.acl && !origin.is_member {
+            if origin.relayed || node.access.is_on() && !origin.is_member {
                 return Ok(Some((stream, Input::default())));
             }
             let client = node.lister.invitations.divert(stream).await?;

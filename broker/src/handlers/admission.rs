@@ -1,12 +1,14 @@
 //! Whether a send may be stored, and in which queue.
 
-use gantry_protocol::body::{SubscriptionGroupConfig, TopicConfig};
+use gantry_acl::Kind;
+use gantry_protocol::body::{Action, SubscriptionGroupConfig, TopicConfig};
 use gantry_protocol::code::response;
 use gantry_protocol::name::{self, RETRY_PREFIX};
 use gantry_protocol::record::{BatchItem, NewMessage};
 use gantry_protocol::{Frame, Perm, SendHeader, property};
 
 use super::{Context, groups, recall};
+use crate::access::Caller;
 use crate::catalog::Catalog;
 use crate::held::{self, Detour, HALF_TOPIC, TIMER_TOPIC, Wishes};
 use crate::live::Live;
@@ -61,8 +63,14 @@ pub struct Gate<'a, 'c> {
 
 impl<'a> Gate<'a, '_> {
     /// Checks one request, and adds its messages.
-    pub fn admit(&self, request: &'a Frame<'_>, messages: &mut Vec<NewMessage<'a>>) -> Result<Admitted, Obstacle> {
+    pub fn admit(
+        &self,
+        request: &'a Frame<'_>,
+        caller: &Caller,
+        messages: &mut Vec<NewMessage<'a>>,
+    ) -> Result<Admitted, Obstacle> {
         let header = SendHeader::parse(request.code, &request.fields)?;
+        self.context.node.require(caller, Kind::Topic.named(header.topic), &[Action::Pub])?;
         check_body(self.live, request.body)?;
         let queue_id = choose_queue(self.writable_topic(&header)?, header.queue_id)?;
         let message = new_message(self.context, self.live, &header, queue_id, request.body);
@@ -79,7 +87,7 @@ impl<'a> Gate<'a, '_> {
         if let Some(requester) = wishes.reply_to.filter(|_| header.reconsume_times == 0) {
             self.context.node.clients.lock().claims_to_be(self.context.session.id, requester);
         }
-        let extra = detour.as_ref().map_or(Ok(None), |detour| self.accept_held(detour))?;
+        let extra = detour.as_ref().map_or(Ok(None), |detour| self.accept_held(detour, caller))?;
         messages.push(message);
         Ok(Admitted { queue_id, detour, extra })
     }
@@ -111,14 +119,16 @@ impl<'a> Gate<'a, '_> {
     }
 
     /// Returns what the producer needs in order to end or recall it.
-    fn accept_held(&self, detour: &Detour) -> Result<Option<(&'static str, String)>, Refusal> {
+    fn accept_held(&self, detour: &Detour, caller: &Caller) -> Result<Option<(&'static str, String)>, Refusal> {
         let busy = |remark| Err(Refusal::new(response::SERVICE_NOT_AVAILABLE, remark));
         let text = |name| property::text(&detour.properties, name);
         match detour.topic.as_str() {
             HALF_TOPIC if !self.term.transactions.has_room() => busy("too many transactions are open"),
             HALF_TOPIC => {
                 let group = text(property::PRODUCER_GROUP).unwrap_or_default();
-                self.context.node.clients.lock().produces(self.context.session.id, group);
+                let mut clients = self.context.node.clients.lock();
+                clients.produces(self.context.session.id, group);
+                clients.signs_as(self.context.session.id, caller);
                 Ok(text(property::UNIQUE_KEY).map(|id| ("transactionId", id.to_owned())))
             }
             topic if held::is_held(topic) && self.term.timers.is_crowded() => {

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use gantry_protocol::body::ConsumerStatus;
+use gantry_acl::Kind;
+use gantry_protocol::body::{Action, ConsumerStatus};
 use gantry_protocol::code::{request as code, response};
 use gantry_protocol::{Command, fastjson};
 use serde_json::{Value, json};
 
 use super::{Context, json, query, with_body};
+use crate::access::Permit;
 use crate::clients::Client;
 use crate::connection::Session;
 use crate::consumers::ConnectionId;
@@ -75,12 +77,20 @@ pub fn all_producers(node: &Node) -> Answer {
 
 pub async fn running_info(Context { node, .. }: Context, request: Command) -> Answer {
     let consumer = named_consumer(&node, &request)?;
-    node.call(&consumer, Command { fields: request.fields, ..Command::request(request.code) }).await
+    let mut question = Command::request(request.code);
+    for (name, value) in request.fields.iter().filter(|(name, _)| !gantry_acl::is_credential(name)) {
+        question.fields.push(name.to_owned(), value.to_owned());
+    }
+    node.call(&consumer, question).await
 }
 
-pub async fn consume_directly(Context { node, .. }: Context, request: Command) -> Answer {
+pub async fn consume_directly(Context { node, .. }: Context, request: Command, permit: Permit) -> Answer {
     let consumer = named_consumer(&node, &request)?;
-    let stored = query::delivered_message(&node, query::offset_in_id(&request)?).await?;
+    let stored = query::delivered_message(&node, query::offset_in_id(&request)?, &permit).await?;
+    let topic = Kind::Topic.named(stored.record().topic);
+    if !node.client_may(&consumer, topic, Action::Sub) {
+        return Err(Refusal::new(response::NO_PERMISSION, format_args!("the consumer's user lacks Sub on {topic}")));
+    }
     let mut order = Command::request(request.code).with_field("brokerName", &node.config.broker_name);
     for field in ["consumerGroup", "clientId", "msgId"] {
         order = order.with_field(field, request.fields.required::<&str>(field)?);

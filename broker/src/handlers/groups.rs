@@ -1,7 +1,7 @@
 //! Creating, changing and deleting consumer groups.
 
 use gantry_protocol::body::{MASTER_ID, SubscriptionGroupConfig};
-use gantry_protocol::code::response;
+use gantry_protocol::code::{request, response};
 use gantry_protocol::name::validate_group;
 use gantry_protocol::{Command, LogOffset, fastjson};
 use serde::Deserialize;
@@ -67,23 +67,24 @@ pub fn with_defaults(name: &str, log_end: LogOffset) -> Group {
     Group { config: SubscriptionGroupConfig::new(name), created_at: log_end }
 }
 
-pub async fn put(Context { node, .. }: Context, request: Command) -> Answer {
-    put_all(&node, vec![fastjson::from_slice(&request.body)?]).await
-}
-
-pub async fn put_list(Context { node, .. }: Context, request: Command) -> Answer {
+/// The configs in a request for one group, or for a list of them.
+pub fn listed(request: &Command) -> Result<Vec<SubscriptionGroupConfig>, Refusal> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct List {
         group_config_list: Vec<SubscriptionGroupConfig>,
     }
-    put_all(&node, fastjson::from_slice::<List>(&request.body)?.group_config_list).await
+    Ok(match request.code {
+        request::UPDATE_AND_CREATE_SUBSCRIPTIONGROUP => vec![fastjson::from_slice(&request.body)?],
+        _ => fastjson::from_slice::<List>(&request.body)?.group_config_list,
+    })
 }
 
 /// Changes nothing unless every config is sound.
-async fn put_all(node: &Node, configs: Vec<SubscriptionGroupConfig>) -> Answer {
+pub async fn put(Context { node, .. }: Context, request: Command) -> Answer {
+    let configs = listed(&request)?;
     for (earlier, config) in configs.iter().enumerate() {
-        check_config(node, config, earlier)?;
+        check_config(&node, config, earlier)?;
     }
     let (term, mut end) = (node.term()?, LogOffset(0));
     for config in configs {

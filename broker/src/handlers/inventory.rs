@@ -1,4 +1,4 @@
-//! All topics and groups at once, as the operator reads and changes them.
+//! All topics, groups and users at once, as the operator reads and changes them.
 
 use std::collections::BTreeSet;
 use std::ops::Bound;
@@ -16,24 +16,32 @@ use crate::term::Term;
 use crate::topics;
 
 const PAGE_BYTES: usize = 1 << 20;
-/// How a page's last item is named. Neither is a character of names.
+/// How a page's last item is named. None is a character of a topic's or a group's name.
 const TOPIC_MARK: char = '#';
 const GROUP_MARK: char = '@';
+const USER_MARK: char = '!';
 
-pub async fn list(Context { node, .. }: Context, request: Command) -> Answer {
+pub async fn list(Context { node, session }: Context, request: Command) -> Answer {
     node.term()?;
     let (after, worker) = (request.fields.get("after").unwrap_or_default().to_owned(), node.clone());
-    with_body(node.blocking(move || to_json(&page(&worker, &after))).await)
+    with_body(node.blocking(move || to_json(&page(&worker, &after, session.origin.is_member))).await)
 }
 
-fn page(node: &Node, after: &str) -> Inventory {
+/// Users come with their passwords.
+fn page(node: &Node, after: &str, with_users: bool) -> Inventory {
     let (mut page, mut bytes, mut last) = (Inventory::default(), 0, after.to_owned());
     while bytes < PAGE_BYTES {
-        let (topic, group) = {
+        let (topic, group, user) = {
             let catalog = node.store().machine();
-            match last.strip_prefix(GROUP_MARK) {
-                Some(group) => (None, next_key(&catalog.groups, group)),
-                None => (next_key(&catalog.topics, last.trim_start_matches(TOPIC_MARK)), next_key(&catalog.groups, "")),
+            let user = |after| next_key(&catalog.users, after).map(|name| catalog.users[&name].clone());
+            match (last.strip_prefix(USER_MARK), last.strip_prefix(GROUP_MARK)) {
+                (Some(after), _) => (None, None, user(after)),
+                (_, Some(group)) => (None, next_key(&catalog.groups, group), user("")),
+                _ => (
+                    next_key(&catalog.topics, last.trim_start_matches(TOPIC_MARK)),
+                    next_key(&catalog.groups, ""),
+                    user(""),
+                ),
             }
         };
         if let Some(name) = topic {
@@ -44,6 +52,10 @@ fn page(node: &Node, after: &str) -> Inventory {
             last = format!("{GROUP_MARK}{name}");
             let item = group_item(node, &name).inspect(|item| bytes += to_json(item).len());
             page.groups.extend(item.map(|item| (name, item)));
+        } else if let Some(account) = user.filter(|_| with_users) {
+            last = format!("{USER_MARK}{}", account.name());
+            bytes += account.stored_bytes();
+            page.users.insert(account.name().to_owned(), account.user().clone());
         } else {
             return page;
         }
@@ -82,7 +94,14 @@ pub async fn amend(Context { node, .. }: Context, request: Command) -> Answer {
     let Amendment(edits) = own_body(&request.body)?;
     let term = node.term()?;
     edits.iter().enumerate().try_for_each(|(earlier, edit)| check(&node, edit, earlier))?;
-    let mut deleted = Vec::new();
+    let users = || edits.iter().filter_map(|edit| if let Edit::PutUser(user) = edit { Some(user) } else { None });
+    let turn = term.user_edits.lock().await;
+    if users().next().is_some() {
+        // An earlier edit may be in the log, and not in the catalog yet.
+        term.committed(node.store().extent().end).await?;
+        super::users::check(&node, users())?;
+    }
+    let (mut deleted, mut users_seen) = (Vec::new(), BTreeSet::new());
     for edit in edits {
         match edit {
             Edit::PutTopic { config, readers } => {
@@ -97,7 +116,18 @@ pub async fn amend(Context { node, .. }: Context, request: Command) -> Answer {
                 term.append(Change::DeleteTopic { name: name.clone() })?;
                 deleted.push(name);
             }
-            Edit::PutUser(_) | Edit::DeleteUser(_) => {}
+            Edit::PutUser(user) => {
+                let is_so = node.store().machine().users.get(&user.username).is_some_and(|it| *it.user() == user);
+                if !users_seen.insert(user.username.clone()) || !is_so {
+                    tracing::info!(user = user.username, "user created or updated");
+                    term.append(Change::PutUser(user))?;
+                }
+            }
+            Edit::DeleteUser(name) => {
+                tracing::info!(user = name, "user deleted");
+                users_seen.insert(name.clone());
+                term.append(Change::DeleteUser { name })?;
+            }
             Edit::PutGroup(group) => put_group(&node, &term, group)?,
             Edit::DeleteGroup(name) => {
                 tracing::info!(group = name, "group deleted");
@@ -107,6 +137,7 @@ pub async fn amend(Context { node, .. }: Context, request: Command) -> Answer {
         }
     }
     term.committed(node.store().extent().end).await?;
+    drop(turn);
     deleted.iter().for_each(|name| term.offsets.lock().forget_topic(name));
     node.routes_published().await;
     Ok(Command::success())
@@ -124,7 +155,8 @@ fn check(node: &Node, edit: &Edit, earlier: usize) -> Result<(), Refusal> {
             members(group)?;
             groups::check_config(node, &group.config, earlier)
         }
-        Edit::PutUser(_) | Edit::DeleteUser(_) => Err(Refusal::invalid("this broker keeps no users")),
+        // Users are checked together.
+        Edit::PutUser(_) | Edit::DeleteUser(_) => Ok(()),
         Edit::DeleteGroup(name) => Ok(name::validate_group(name)?),
     }
 }

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gantry_protocol::body::{ConsumerData, ConsumerIdList, Heartbeat, TopicConfig};
+use gantry_acl::Kind;
+use gantry_protocol::body::{Action, ConsumerData, ConsumerIdList, Heartbeat, TopicConfig};
 use gantry_protocol::code::response;
 use gantry_protocol::{Command, Language, fastjson, name};
 
 use super::{Context, groups, json};
+use crate::access::Caller;
 use crate::catalog::{Change, Member, Subscription};
 use crate::clients::Client;
 use crate::connection::Session;
@@ -21,7 +23,7 @@ const MAX_CLIENT_ID_BYTES: usize = 512;
 const MAX_MEMBERS: usize = 200_000;
 const JAVA_5_1_3: i32 = 439;
 
-pub async fn heartbeat(Context { node, session }: Context, request: Command) -> Answer {
+pub async fn heartbeat(Context { node, session }: Context, request: Command, caller: Caller) -> Answer {
     if request.body.len() > MAX_HEARTBEAT_BYTES {
         return Err(Refusal::invalid(format_args!("a heartbeat may have at most {MAX_HEARTBEAT_BYTES} bytes")));
     }
@@ -30,10 +32,12 @@ pub async fn heartbeat(Context { node, session }: Context, request: Command) -> 
     check_client_id(&client_id)?;
     let producer_groups = producer_data_set.into_iter().map(|producer| producer.group_name).collect();
     let (language, version) = (request.language, request.version);
-    node.clients
-        .lock()
-        .heard(session.id, Client { id: client_id.clone(), language, version, producer_groups, heard_ms: now_ms() });
+    let (id, signer) = (client_id.clone(), Some(caller.clone()));
+    let client = Client { id, language, version, producer_groups, heard_ms: now_ms(), caller: signer };
+    node.clients.lock().heard(session.id, client);
     // One client can serve many groups, and a group that is not allowed must not keep the others out.
+    let mut denial = None;
+    consumers.retain(|consumer| may_join(&node, &caller, consumer).map_err(|it| denial.get_or_insert(it)).is_ok());
     consumers.retain(|consumer| groups::rights(&node, &consumer.group_name).is_ok());
     let missing = missing_for(&node, &consumers);
 
@@ -63,7 +67,14 @@ pub async fn heartbeat(Context { node, session }: Context, request: Command) -> 
             node.routes_published().await;
         }
     }
-    Ok(Command::success())
+    denial.map_or(Ok(Command::success()), Err)
+}
+
+/// A member that could not read one of its topics would still be given queues of it.
+fn may_join(node: &Node, caller: &Caller, consumer: &ConsumerData) -> Result<(), Refusal> {
+    let topics = consumer.subscription_data_set.iter().map(|data| Kind::Topic.named(&data.topic));
+    let mut named = [Kind::Group.named(&consumer.group_name)].into_iter().chain(topics);
+    named.try_for_each(|resource| node.require(caller, resource, &[Action::Sub]))
 }
 
 pub fn unregister(Context { node, session }: &Context, request: &Command) -> Answer {

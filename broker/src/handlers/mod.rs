@@ -3,7 +3,7 @@
 mod admission;
 mod adoption;
 mod connections;
-mod groups;
+pub mod groups;
 mod inspect;
 mod inventory;
 mod locks;
@@ -24,8 +24,9 @@ mod status;
 pub mod steering;
 mod subscriptions;
 mod survey;
-mod topics;
+pub mod topics;
 mod transactions;
+mod users;
 
 use std::sync::Arc;
 
@@ -36,6 +37,7 @@ use gantry_protocol::{Command, Language, fastjson};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::access::{self, Caller, Permit};
 use crate::connection::Session;
 use crate::node::Node;
 use crate::refusal::{Answer, Refusal};
@@ -48,18 +50,25 @@ pub struct Context {
 
 /// Every request but a send, which [`send`] takes in groups.
 pub fn handle(context: Context, request: Command) -> BoxFuture<'static, Answer> {
+    match context.node.permit(&context.session, &request) {
+        Ok(permit) => serve(context, request, permit),
+        Err(refusal) => std::future::ready(Err(access::as_bearable(refusal, &request))).boxed(),
+    }
+}
+
+fn serve(context: Context, request: Command, permit: Permit) -> BoxFuture<'static, Answer> {
     let Context { node, session } = &context;
     let answer = match request.code {
-        code::PULL_MESSAGE | code::LITE_PULL_MESSAGE => return pull::pull(context, request).boxed(),
-        code::CONSUMER_SEND_MSG_BACK => return retry::send_back(context, request).boxed(),
-        code::END_TRANSACTION => return transactions::end(context, request).boxed(),
-        code::RESUME_CHECK_HALF_MESSAGE => return transactions::resume(context, request).boxed(),
+        code::PULL_MESSAGE | code::LITE_PULL_MESSAGE => return pull_as(permit.caller, context, request),
+        code::CONSUMER_SEND_MSG_BACK => return retry::send_back(context, request, permit).boxed(),
+        code::END_TRANSACTION => return transactions::end(context, request, permit).boxed(),
+        code::RESUME_CHECK_HALF_MESSAGE => return transactions::resume(context, request, permit).boxed(),
         code::RECALL_MESSAGE => return recall::recall(context, request).boxed(),
         code::SEND_REPLY_MESSAGE | code::SEND_REPLY_MESSAGE_V2 => return reply::reply(context, request).boxed(),
         code::QUERY_MESSAGE => return query::by_key(context, request).boxed(),
-        code::VIEW_MESSAGE_BY_ID => return query::by_offset(context, request).boxed(),
+        code::VIEW_MESSAGE_BY_ID => return query::by_offset(context, request, permit).boxed(),
 
-        code::HEART_BEAT => return members::heartbeat(context, request).boxed(),
+        code::HEART_BEAT => return members::heartbeat(context, request, permit.caller).boxed(),
         code::UNREGISTER_CLIENT => members::unregister(&context, &request),
         code::GET_CONSUMER_LIST_BY_GROUP => members::list(&context, &request),
         code::CHECK_CLIENT_CONFIG => subscriptions::check(node, &request),
@@ -84,8 +93,9 @@ pub fn handle(context: Context, request: Command) -> BoxFuture<'static, Answer> 
         code::GET_TOPIC_CONFIG => topics::get(node, &request),
         code::GET_ALL_TOPIC_CONFIG => json(&node.store().machine().topic_table(&node.live().built_in_topics)),
 
-        code::UPDATE_AND_CREATE_SUBSCRIPTIONGROUP => return groups::put(context, request).boxed(),
-        code::UPDATE_AND_CREATE_SUBSCRIPTIONGROUP_LIST => return groups::put_list(context, request).boxed(),
+        code::UPDATE_AND_CREATE_SUBSCRIPTIONGROUP | code::UPDATE_AND_CREATE_SUBSCRIPTIONGROUP_LIST => {
+            return groups::put(context, request).boxed();
+        }
         code::UPDATE_AND_GET_GROUP_FORBIDDEN => return groups::forbid(context, request).boxed(),
         code::DELETE_SUBSCRIPTIONGROUP => return groups::delete(context, request).boxed(),
         code::GET_SUBSCRIPTIONGROUP_CONFIG => groups::get(node, &request),
@@ -105,7 +115,7 @@ pub fn handle(context: Context, request: Command) -> BoxFuture<'static, Answer> 
         code::GET_PRODUCER_CONNECTION_LIST => connections::producers(node, &request),
         code::GET_ALL_PRODUCER_INFO => connections::all_producers(node),
         code::GET_CONSUMER_RUNNING_INFO => return connections::running_info(context, request).boxed(),
-        code::CONSUME_MESSAGE_DIRECTLY => return connections::consume_directly(context, request).boxed(),
+        code::CONSUME_MESSAGE_DIRECTLY => return connections::consume_directly(context, request, permit).boxed(),
         code::INVOKE_BROKER_TO_GET_CONSUMER_STATUS => return connections::member_offsets(context, request).boxed(),
 
         code::GET_BROKER_CONFIG => settings::get(node),
@@ -120,6 +130,18 @@ pub fn handle(context: Context, request: Command) -> BoxFuture<'static, Answer> 
             return inspect::clean(context, request).boxed();
         }
 
+        code::AUTH_CREATE_USER
+        | code::AUTH_UPDATE_USER
+        | code::AUTH_DELETE_USER
+        | code::AUTH_CREATE_ACL
+        | code::AUTH_UPDATE_ACL
+        | code::AUTH_DELETE_ACL => return users::change(context, request, permit.caller).boxed(),
+        code::AUTH_GET_USER => users::get(node, &request),
+        code::AUTH_LIST_USER => users::list(node, &request),
+        code::AUTH_GET_ACL => users::get_acl(node, &request),
+        code::AUTH_LIST_ACL => users::list_acls(node, &request),
+        code::AUTHORIZE => users::authorize(&context, &request),
+
         code::SURVEY_SET => return survey::survey(context, request).boxed(),
         code::SET_STAGE => return survey::set_stage(context, request).boxed(),
         code::GET_INVENTORY => return inventory::list(context, request).boxed(),
@@ -132,6 +154,19 @@ pub fn handle(context: Context, request: Command) -> BoxFuture<'static, Answer> 
         }
     };
     std::future::ready(answer).boxed()
+}
+
+/// A pull may be held for long, and is judged again if its user has changed meanwhile.
+fn pull_as(caller: Caller, context: Context, request: Command) -> BoxFuture<'static, Answer> {
+    if let Caller::Trusted = caller {
+        return pull::pull(context, request).boxed();
+    }
+    let node = context.node.clone();
+    let judge = move |answer: Answer| match answer {
+        Ok(found) if !found.body.is_empty() && node.is_outdated(&caller) => Err(Refusal::Again),
+        other => other,
+    };
+    pull::pull(context, request).map(judge).boxed()
 }
 
 /// Reads the body of one of Gantry's own requests.

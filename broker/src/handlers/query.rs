@@ -5,6 +5,7 @@ use gantry_protocol::{Command, LogOffset, record};
 use gantry_store::{KeyKind, KeyQuery, Stored};
 
 use super::Context;
+use crate::access::Permit;
 use crate::held;
 use crate::node::{Node, now_ms};
 use crate::refusal::{Answer, Refusal};
@@ -43,10 +44,10 @@ pub async fn by_key(Context { node, .. }: Context, request: Command) -> Answer {
         .with_body(found.into_iter().flat_map(|stored| as_ours(&node, stored)).collect::<Vec<_>>()))
 }
 
-pub async fn by_offset(Context { node, session }: Context, request: Command) -> Answer {
+pub async fn by_offset(Context { node, session }: Context, request: Command, permit: Permit) -> Answer {
     let offset = quoted_offset(&request, "offset")?;
     let _turn = session.disk_reads.acquire().await;
-    Ok(Command::success().with_body(as_ours(&node, quoted_message(&node, offset).await?)))
+    Ok(Command::success().with_body(as_ours(&node, quoted_message(&node, offset, &permit).await?)))
 }
 
 /// Tools take a message for consumed only if its store is the master of the moment.
@@ -66,17 +67,19 @@ pub fn offset_in_id(request: &Command) -> Result<LogOffset, Refusal> {
     record::offset_in_id(id).ok_or_else(|| Refusal::failed(format_args!("{id:.80?} is not an offset id")))
 }
 
-pub async fn quoted_message(node: &Node, offset: LogOffset) -> Result<Stored, Refusal> {
+pub async fn quoted_message(node: &Node, offset: LogOffset, permit: &Permit) -> Result<Stored, Refusal> {
     let found = match node.store().quoted_message_if_hot(offset) {
         Some(stored) => Some(stored),
         None => node.on_disk(move |store| store.quoted_message(offset)).await?,
     };
-    found.ok_or_else(|| no_message(offset))
+    let stored = found.ok_or_else(|| no_message(offset))?;
+    node.require_message(permit, &stored.record())?;
+    Ok(stored)
 }
 
 /// A message that a consumer can have seen, as opposed to one that is still held back.
-pub async fn delivered_message(node: &Node, offset: LogOffset) -> Result<Stored, Refusal> {
-    let stored = quoted_message(node, offset).await?;
+pub async fn delivered_message(node: &Node, offset: LogOffset, permit: &Permit) -> Result<Stored, Refusal> {
+    let stored = quoted_message(node, offset, permit).await?;
     if held::is_held(stored.record().topic) {
         return Err(Refusal::failed(format_args!("the message at log offset {offset} is a timer or a half message")));
     }

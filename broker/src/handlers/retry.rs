@@ -5,6 +5,7 @@ use gantry_protocol::record::{self, NewMessage};
 use gantry_protocol::{Command, Language, name, property};
 
 use super::{Context, groups, query, topics};
+use crate::access::Permit;
 use crate::held::{self, Detour};
 use crate::node::{Node, now_ms};
 use crate::refusal::{Answer, Refusal};
@@ -12,8 +13,8 @@ use crate::refusal::{Answer, Refusal};
 /// Without a level from the consumer, the first retry gets this one and each later retry the next.
 const FIRST_LEVEL: i64 = 3;
 
-pub async fn send_back(Context { node, .. }: Context, request: Command) -> Answer {
-    match retry(&node, &request).await {
+pub async fn send_back(Context { node, .. }: Context, request: Command, permit: Permit) -> Answer {
+    match retry(&node, &request, &permit).await {
         Ok(()) => Ok(Command::success()),
         // Go 2.1.2 takes any response for success and drops the message. After a timeout it retries by itself.
         Err(refusal) if request.language == Language::GO && !(refusal == Refusal::NotMaster && node.is_elected()) => {
@@ -24,12 +25,12 @@ pub async fn send_back(Context { node, .. }: Context, request: Command) -> Answe
     }
 }
 
-async fn retry(node: &Node, request: &Command) -> Result<(), Refusal> {
+async fn retry(node: &Node, request: &Command, permit: &Permit) -> Result<(), Refusal> {
     let fields = &request.fields;
     let (group, level): (&str, i32) = (fields.required("group")?, fields.required("delayLevel")?);
     let (offset, asked_most) = (query::quoted_offset(request, "offset")?, fields.optional("maxReconsumeTimes")?);
     let term = node.term()?;
-    let stored = query::delivered_message(node, offset).await?;
+    let stored = query::delivered_message(node, offset, permit).await?;
     groups::require(node, group).await?;
     let config = node.store().machine().groups.get(group).map(|group| group.config.clone());
     let config = config.unwrap_or_default();

@@ -11,6 +11,7 @@ use gantry_protocol::{Frame, FrameWriter, LogOffset, property};
 
 use super::Context;
 use super::admission::{Admitted, Gate, Obstacle};
+use crate::access::Caller;
 use crate::live::Live;
 use crate::node::{Node, now_ms};
 use crate::refusal::Refusal;
@@ -47,7 +48,7 @@ pub struct Receipts {
     placements: Vec<Placement>,
 }
 
-pub fn store<'a, 'b: 'a>(context: &Context, requests: impl ExactSizeIterator<Item = &'a Frame<'b>>) -> Sent {
+pub fn store<'a, 'b: 'a>(context: &Context, requests: impl ExactSizeIterator<Item = &'a Frame<'b>> + Clone) -> Sent {
     let sent = try_store(context, requests);
     let is_refused = |(_, obstacle): &&(usize, Obstacle)| matches!(obstacle, Obstacle::Refused(Refusal::Error(..)));
     if let refused @ 1.. = sent.turned_away.iter().filter(is_refused).count() {
@@ -56,7 +57,7 @@ pub fn store<'a, 'b: 'a>(context: &Context, requests: impl ExactSizeIterator<Ite
     sent
 }
 
-fn try_store<'a, 'b: 'a>(context: &Context, requests: impl ExactSizeIterator<Item = &'a Frame<'b>>) -> Sent {
+fn try_store<'a, 'b: 'a>(context: &Context, requests: impl ExactSizeIterator<Item = &'a Frame<'b>> + Clone) -> Sent {
     let node = &*context.node;
     let term = match node.term() {
         Ok(term) if term.progress().enough_replicas => term,
@@ -66,11 +67,15 @@ fn try_store<'a, 'b: 'a>(context: &Context, requests: impl ExactSizeIterator<Ite
     let (live, began, now_ms) = (node.live(), Instant::now(), now_ms());
     let (mut messages, mut receipts) = (Vec::with_capacity(requests.len()), Vec::with_capacity(requests.len()));
     let (mut turned_away, mut detours) = (Vec::new(), Vec::new());
+    // Before the catalog is held, which would keep commits waiting for the signatures to be worked out.
+    let callers =
+        node.access.is_on().then(|| Vec::from_iter(requests.clone().map(|it| node.sender(&context.session, it))));
     let catalog = node.store().machine();
     let gate = Gate { context, live: &live, term: &term, catalog: &catalog, now_ms };
     for (index, request) in requests.enumerate() {
         let first = messages.len();
-        match gate.admit(request, &mut messages) {
+        let caller = callers.as_ref().map_or(Ok(&Caller::Trusted), |callers| callers[index].as_ref());
+        match caller.map_err(|refusal| refusal.clone().into()).and_then(|it| gate.admit(request, it, &mut messages)) {
             Ok(Admitted { queue_id, detour, extra }) => {
                 let opaque = (!request.is_oneway()).then_some(request.opaque);
                 receipts.push(Receipt { index, opaque, queue_id, messages: first..messages.len(), extra });

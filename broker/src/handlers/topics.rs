@@ -29,13 +29,17 @@ pub async fn put(Context { node, .. }: Context, request: Command) -> Answer {
     put_all(&node, vec![config]).await
 }
 
-pub async fn put_list(Context { node, .. }: Context, request: Command) -> Answer {
+pub fn listed(request: &Command) -> Result<Vec<TopicConfig>, Refusal> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct List {
         topic_config_list: Vec<TopicConfig>,
     }
-    let mut configs = fastjson::from_slice::<List>(&request.body)?.topic_config_list;
+    Ok(fastjson::from_slice::<List>(&request.body)?.topic_config_list)
+}
+
+pub async fn put_list(Context { node, .. }: Context, request: Command) -> Answer {
+    let mut configs = listed(&request)?;
     for config in &mut configs {
         // Each key carries its sign.
         let edit = |(key, value): (&String, &String)| {

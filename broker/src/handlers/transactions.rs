@@ -4,11 +4,12 @@ use gantry_protocol::record::{NewMessage, sys_flag};
 use gantry_protocol::{Command, property};
 
 use super::{Context, query};
+use crate::access::Permit;
 use crate::held::{self, Detour, HALF_TOPIC};
 use crate::refusal::{Answer, Refusal};
 use crate::transactions::{ABANDONED_TOPIC, Outcome};
 
-pub async fn end(Context { node, .. }: Context, request: Command) -> Answer {
+pub async fn end(Context { node, .. }: Context, request: Command, permit: Permit) -> Answer {
     let fields = &request.fields;
     let (group, at): (&str, i64) = (fields.required("producerGroup")?, fields.required("tranStateTableOffset")?);
     let offset = query::quoted_offset(&request, "commitLogOffset")?;
@@ -20,7 +21,7 @@ pub async fn end(Context { node, .. }: Context, request: Command) -> Answer {
         other => return Err(Refusal::invalid(format_args!("commitOrRollback is {other}, not 0, 8 or 12"))),
     };
     let term = node.term()?;
-    let stored = query::quoted_message(&node, offset).await?;
+    let stored = query::quoted_message(&node, offset, &permit).await?;
     let half = stored.record();
     if half.topic != HALF_TOPIC {
         return Err(Refusal::failed(format_args!("the message at log offset {offset} is not a half message")));
@@ -40,9 +41,9 @@ pub async fn end(Context { node, .. }: Context, request: Command) -> Answer {
     Ok(Command::success())
 }
 
-pub async fn resume(Context { node, .. }: Context, request: Command) -> Answer {
+pub async fn resume(Context { node, .. }: Context, request: Command, permit: Permit) -> Answer {
     let (term, offset) = (node.term()?, query::offset_in_id(&request)?);
-    let stored = query::quoted_message(&node, offset).await?;
+    let stored = query::quoted_message(&node, offset, &permit).await?;
     let abandoned = stored.record();
     let Some((topic, queue_id)) =
         held::destination(abandoned.properties).filter(|_| abandoned.topic == ABANDONED_TOPIC)

@@ -30,6 +30,7 @@ const SEND_PATIENCE: Duration = Duration::from_millis(200);
 /// What the master remembers of an open transaction, so that it need not read it at every tick.
 struct Watch {
     group: String,
+    topic: String,
     stored_ms: i64,
     due_ms: i64,
     earlier_checks: u32,
@@ -48,8 +49,15 @@ impl Watch {
             immunity.map_or(config.transaction_timeout.as_millis() as i64, |seconds| i64::from(seconds) * 1000);
         let earlier_checks = earlier_checks(half);
         let group = property::text(half.properties, property::PRODUCER_GROUP).unwrap_or_default().to_owned();
+        let topic = held::destination(half.properties).unwrap_or_default().0.to_owned();
         let stored_ms = half.placement.stored_ms;
-        Self { group, stored_ms, due_ms: if earlier_checks > 0 { 0 } else { stored_ms + wait_ms }, earlier_checks }
+        Self {
+            group,
+            topic,
+            stored_ms,
+            due_ms: if earlier_checks > 0 { 0 } else { stored_ms + wait_ms },
+            earlier_checks,
+        }
     }
 
     fn duty(&self, checks: u32, most: u32, has_producer: bool, now_ms: i64) -> Option<Duty> {
@@ -97,8 +105,8 @@ impl Node {
 struct Round<'a> {
     node: &'a Node,
     term: &'a Term,
-    /// By group, less those that have stopped reading.
-    producers: HashMap<String, Vec<Arc<Session>>>,
+    /// By group and topic, less those that have stopped reading.
+    producers: HashMap<(String, String), Vec<Arc<Session>>>,
     checked: Vec<QueueOffset>,
 }
 
@@ -121,7 +129,8 @@ impl Round<'_> {
             watches.insert(at, watch);
             return Ok(());
         };
-        let producers = self.producers.entry(watch.group.clone()).or_insert_with(|| node.producers(&watch.group));
+        let producers = self.producers.entry((watch.group.clone(), watch.topic.clone()));
+        let producers = producers.or_insert_with(|| node.producers(&watch.group, &watch.topic));
         let duty = watch.duty(checks, config.transaction_check_max, !producers.is_empty(), now_ms());
         let is_owed = term.transactions.is_owed(at);
         if duty.is_none() && !is_owed {
@@ -186,7 +195,7 @@ mod tests {
 
     #[test]
     fn only_checks_that_reach_a_producer_lead_to_giving_up_until_days_have_passed() {
-        let watch = Watch { group: "g".into(), stored_ms: 0, due_ms: 6000, earlier_checks: 5 };
+        let watch = Watch { group: "g".into(), topic: "t".into(), stored_ms: 0, due_ms: 6000, earlier_checks: 5 };
         assert_eq!(watch.duty(10, 15, true, 5999), None);
         assert_eq!(watch.duty(9, 15, true, 6000), Some(Duty::Check));
         assert_eq!(watch.duty(10, 15, false, 6000), Some(Duty::Abandon));

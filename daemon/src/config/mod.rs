@@ -47,6 +47,8 @@ pub trait Keys: Default {
 pub trait Config: Keys {
     /// Apache's keys that have no effect here. The first group that lists a key speaks for it.
     const FOREIGN: &'static [Foreign] = &[];
+    /// Keys whose values no message may quote. Their [`syntax`] must print them masked.
+    const SECRET: &'static [&'static str] = &[];
 
     /// Fills in defaults that depend on other keys, and checks keys against each other.
     fn finish(&mut self) -> Result<(), Conflict> {

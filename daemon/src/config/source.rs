@@ -147,7 +147,8 @@ fn apply<C: Config>(config: &mut C, setting: &Setting) -> Result<Option<String>,
         let text = setting.value.as_ref().map_err(|problem| setting.error(problem))?;
         let quoted = text.starts_with(['"', '\'', '“', '‘']);
         let outcome = if quoted { Err("write it without quotes".to_owned()) } else { config.set(key, text) };
-        outcome.map_err(|problem| setting.error(&format!("bad value {}: {problem}", quote(text))))?;
+        let shown = if C::SECRET.contains(&key) { String::new() } else { format!(" {}", quote(text)) };
+        outcome.map_err(|problem| setting.error(&format!("bad value{shown}: {problem}")))?;
         return Ok(text.contains("${").then(|| format!("{place}: {key}: ${{...}} is not expanded")));
     }
     let Some(group) = C::FOREIGN.iter().find(|group| group.keys().any(|known| known == key)) else {

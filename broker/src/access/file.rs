@@ -1,0 +1,74 @@
+//! Reads `aclFile`, and follows its edits.
+
+use std::convert::Infallible;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use gantry_acl::PlainAcl;
+
+use crate::node::Node;
+
+const POLL: Duration = Duration::from_millis(500);
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("cannot use the aclFile {path:?}: {problem}")]
+pub struct AccessError {
+    path: PathBuf,
+    problem: String,
+}
+
+pub(super) fn load(path: &Path) -> Result<PlainAcl, AccessError> {
+    parse(path, &read(path)?)
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, AccessError> {
+    let mut bytes = Vec::new();
+    let problem = match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
+        Ok(len) if len as u64 <= MAX_FILE_BYTES => return Ok(bytes),
+        Ok(_) => format!("it has more than {MAX_FILE_BYTES} bytes"),
+        Err(error) => error.to_string(),
+    };
+    Err(AccessError { path: path.to_owned(), problem })
+}
+
+fn parse(path: &Path, bytes: &[u8]) -> Result<PlainAcl, AccessError> {
+    PlainAcl::parse(bytes).map_err(|error| AccessError { path: path.to_owned(), problem: error.to_string() })
+}
+
+impl Node {
+    pub async fn keep_access(&self) -> Infallible {
+        let Some(path) = &self.config.acl_file else { return std::future::pending().await };
+        announce(&self.access.file());
+        let (mut seen, mut handled) = (None, None);
+        loop {
+            tokio::time::sleep(POLL).await;
+            let own_path = path.clone();
+            let content = self.blocking(move || read(&own_path)).await;
+            // Half of a file that is being written could lack a denial.
+            let is_steady = seen.replace(content.clone()).as_ref() == Some(&content);
+            if !is_steady || handled.replace(content.clone()).as_ref() == Some(&content) {
+                continue;
+            }
+            let own_path = path.clone();
+            match self.blocking(move || parse(&own_path, &content?)).await {
+                Ok(acl) if acl == *self.access.file() => {}
+                Ok(acl) => {
+                    announce(&acl);
+                    *self.access.file.write() = Arc::new(acl);
+                }
+                Err(error) => tracing::warn!("{error}; the accounts stay as they were, but the next start would fail"),
+            }
+        }
+    }
+}
+
+fn announce(acl: &PlainAcl) {
+    tracing::info!(accounts = acl.accounts().len(), "aclFile loaded");
+    if acl.has_white_addresses() {
+        tracing::warn!("aclFile lets clients at some addresses in without a signature");
+    }
+}
