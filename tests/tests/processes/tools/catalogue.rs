@@ -7,22 +7,23 @@ use gantry_protocol::code::response;
 use gantry_tests::Cluster;
 
 use super::console::Console;
-use super::{consumers, messages, resets, setup, statistics, upkeep};
+use super::{consumers, messages, resets, setup, statistics, upkeep, users};
 
-const COVERED: [&str; 6] = [
+const COVERED: [&str; 7] = [
     setup::COMMANDS,
     upkeep::COMMANDS,
     messages::COMMANDS,
     consumers::COMMANDS,
     resets::COMMANDS,
     statistics::COMMANDS,
+    users::COMMANDS,
 ];
 
 const NO_LITE_TOPICS: &str = "there are no lite topics";
 const LITE_TOPIC_REQUESTS: RangeInclusive<i32> = 200_074..=200_079;
 
 /// By reason. A command that can reach a broker has the arguments that take it there.
-const EXCLUDED: [(&str, &[&str]); 9] = [
+const EXCLUDED: [(&str, &[&str]); 8] = [
     (
         "Gantry has no RocksDB",
         &[
@@ -71,23 +72,6 @@ const EXCLUDED: [(&str, &[&str]); 9] = [
     (
         "there is no pop consumption",
         &["setConsumeMode -b $broker -t orders -g billing -m POP", "exportPopRecord -b $broker"],
-    ),
-    (
-        "there is no ACL",
-        &[
-            "createUser -b $broker -u ann -p example",
-            "updateUser -b $broker -u ann -p example",
-            "deleteUser -b $broker -u ann",
-            "getUser -b $broker -u ann",
-            "listUser -b $broker",
-            "copyUser -f $broker -t $broker",
-            "createAcl -b $broker -s User:ann -r Topic:orders -a Pub -d Allow",
-            "updateAcl -b $broker -s User:ann -r Topic:orders -a Pub -d Allow",
-            "deleteAcl -b $broker -s User:ann",
-            "getAcl -b $broker -s User:ann",
-            "listAcl -b $broker",
-            "copyAcl -f $broker -t $broker",
-        ],
     ),
 ];
 

@@ -16,3 +16,4 @@ mod setup;
 mod statistics;
 mod unknown;
 mod upkeep;
+mod users;
