@@ -29,7 +29,8 @@ async fn pub_and_sub_on_its_topics_and_groups_is_all_that_a_client_needs(sdk: Sd
 
     client.send("shop-new", ["creates its topic"]).await;
     let keyed = client.send("shop-orders", [Message::keyed("签名 ✓", "k").failing(9)]).await.remove(0);
-    for mode in [Mode::Async, Mode::OneWay, Mode::Batch] {
+    // Go cannot trace an async send.
+    for mode in [if sdk == Sdk::Go { Mode::Sync } else { Mode::Async }, Mode::OneWay, Mode::Batch] {
         client.send_as(mode, "shop-orders", None, [format!("{mode:?}"), "large ".repeat(1000)]).await;
     }
     client.decide("at once", Verdict::Commit).await;
@@ -38,7 +39,7 @@ async fn pub_and_sub_on_its_topics_and_groups_is_all_that_a_client_needs(sdk: Sd
     client.decide("on a check", Verdict::Commit).await;
     client.subscribe(&Subscription::new("shop-billing", "shop-orders").max_retries(1)).await;
     assert_eq!(with_body(&client.receive(10).await, "签名 ✓").len(), 2);
-    assert_eq!(cluster.admin("shop").wait_for_stored("%DLQ%shop-billing", 1).await[0].body, "签名 ✓");
+    assert_eq!(cluster.member.wait_for_stored("%DLQ%shop-billing", 1).await[0].body, "签名 ✓");
     client.unsubscribe().await;
 
     for style in [Style::Orderly, Style::Lite, Style::Broadcast] {
