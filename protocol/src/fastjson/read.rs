@@ -6,6 +6,8 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 
 const MAX_DEPTH: usize = 64;
+/// serde_json parses the text under such a key as JSON of its own, which would escape every limit on nesting.
+const RESERVED_KEY_PREFIX: &str = "$serde_json::";
 
 #[derive(Debug, thiserror::Error)]
 pub enum JsonError {
@@ -107,7 +109,7 @@ impl Rewriter<'_> {
 
     fn member(&mut self, depth: usize) -> Result<bool, JsonError> {
         match self.peek() {
-            Some(b'"') => self.string()?,
+            Some(b'"') => self.string_key()?,
             Some(b'{') if !self.in_key => self.object_key(depth)?,
             _ => {
                 self.out.push(b'"');
@@ -123,6 +125,15 @@ impl Rewriter<'_> {
         let start = self.out.len();
         self.value(depth)?;
         Ok(&self.out[start..] != b"null")
+    }
+
+    fn string_key(&mut self) -> Result<(), JsonError> {
+        let start = self.out.len();
+        self.string()?;
+        let key = &self.out[start..];
+        let is_reserved = matches!(key[1], b'$' | b'\\')
+            && serde_json::from_slice::<String>(key).is_ok_and(|key| key.starts_with(RESERVED_KEY_PREFIX));
+        if is_reserved { Err(self.expected("a key that does not begin with $serde_json::")) } else { Ok(()) }
     }
 
     fn object_key(&mut self, depth: usize) -> Result<(), JsonError> {

@@ -88,6 +88,15 @@ fn a_heartbeat_must_name_each_group_and_topic() {
 }
 
 #[test]
+fn json_cannot_be_nested_further_inside_a_string() {
+    for key in ["$serde_json::private::RawValue", r"\u0024serde_json::private::RawValue"] {
+        let body = format!(r#"{{"groupName":"g","x":{{"{key}":"{}{}"}}}}"#, "[".repeat(100), "]".repeat(100));
+        let error = fastjson::from_slice::<SubscriptionGroupConfig>(body.as_bytes()).unwrap_err().to_string();
+        assert!(error.ends_with("expected a key that does not begin with $serde_json::"), "{error}");
+    }
+}
+
+#[test]
 fn a_group_keeps_the_members_that_are_not_understood() {
     let policy = json!({"type": "EXPONENTIAL", "exponentialRetryPolicy": {"initial": 5000}});
     let body = json!({"groupName": "g", "retryMaxTimes": 3, "groupRetryPolicy": policy}).to_string();
