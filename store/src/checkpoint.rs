@@ -91,7 +91,8 @@ fn newest_slot(dir: &Dir) -> Result<Option<Slot>> {
         if let Some(mut payload) = envelope::open(MAGIC, slot, &dir.path_of(NAME))?.filter(|found| found.len() == 24) {
             let sequence = payload.get_u64();
             let marks = Marks { synced: LogOffset(payload.get_u64()), committed: LogOffset(payload.get_u64()) };
-            slots.push(Slot { index, sequence, marks });
+            // No store counts that far, and the next number would not be a higher one.
+            slots.extend((sequence <= u64::MAX / 2).then_some(Slot { index, sequence, marks }));
         }
     }
     Ok(slots.into_iter().max_by_key(|slot| slot.sequence))

@@ -19,6 +19,17 @@ pub(crate) enum Item<C> {
     Change(Box<C>),
 }
 
+impl<C> Item<C> {
+    fn can_lie_at(&self, offset: LogOffset) -> bool {
+        match self {
+            Self::Message { pointer, .. } => pointer.offset == offset && Birth(offset) != Birth::UNBORN,
+            Self::Epoch(start) => start.offset == offset,
+            Self::Expiry(expiry) => expiry.start <= offset,
+            Self::Change(_) => true,
+        }
+    }
+}
+
 /// Moves the start of the log. The master works out the queues' new minimums, so applying it needs no I/O.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Expiry {
@@ -54,6 +65,9 @@ impl Decoder {
                 kind::CHANGE => Item::Change(json_in(frame)?),
                 other => return Err(unknown(frame, format_args!("its kind is {other}"))),
             };
+            if !item.can_lie_at(frame.offset) {
+                return Err(unknown(frame, "it was written for another place in the log"));
+            }
             out.extend([Pending { entry_end, item }]);
         }
         Ok(())

@@ -1,17 +1,17 @@
 //! The master's appends.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use gantry_protocol::record::{NewMessage, Placement};
-use gantry_protocol::{Epoch, EpochStart, LogOffset, QueueOffset, RunId};
+use gantry_protocol::{Epoch, EpochStart, LogOffset, RunId};
 
 use crate::entry::{Item, Pending};
 use crate::log::Priority;
 use crate::log::frame::{self, kind};
-use crate::queue::{ByQueue, Mark, Pointer, TagHash};
+use crate::next_offsets::NextOffsets;
+use crate::queue::{Mark, Pointer, TagHash};
 use crate::retention::SpaceGuard;
-use crate::state::{Machine, QueueEdit, State};
+use crate::state::{Machine, State};
 use crate::{Result, Store, StoreError, Tail};
 
 /// These bound the memory that a stalled replica or a stalled disk can cost.
@@ -23,33 +23,12 @@ const KEPT_BUFFER_BYTES: usize = 1 << 20;
 /// What a master has decided ahead of the commit point. It is dropped when the epoch ends.
 pub(crate) struct Office {
     epoch: Epoch,
-    next_offsets: ByQueue<QueueOffset>,
+    next_offsets: NextOffsets,
     space: SpaceGuard,
     buffer: Vec<u8>,
 }
 
 impl Office {
-    fn note<M: Machine>(&mut self, item: &Item<M::Change>) {
-        match item {
-            Item::Message { topic, queue_id, at, .. } => self.set_next_offset(topic, *queue_id, *at + 1),
-            Item::Change(change) => M::queue_edits(change).into_iter().for_each(|edit| self.edit_queues(edit)),
-            Item::Epoch(_) | Item::Expiry(_) => {}
-        }
-    }
-
-    fn edit_queues(&mut self, edit: QueueEdit<'_>) {
-        match edit {
-            QueueEdit::DeleteTopic(topic) => drop(self.next_offsets.remove(topic)),
-            QueueEdit::StartAt { topic, queue_id, first } => {
-                self.next_offsets.entry(topic.into()).or_default().entry(queue_id).or_insert(first);
-            }
-        }
-    }
-
-    fn set_next_offset(&mut self, topic: &Arc<str>, queue_id: u32, next: QueueOffset) {
-        self.next_offsets.entry(topic.clone()).or_default().insert(queue_id, next);
-    }
-
     /// Encodes messages into the buffer, which will be written at `base`. `open` leaves their entry unfinished.
     fn stage<C>(
         &mut self,
@@ -61,12 +40,7 @@ impl Office {
     ) {
         let first = pending.len();
         for (index, message) in messages.iter().enumerate() {
-            let topic = self
-                .next_offsets
-                .get_key_value(message.topic)
-                .map_or_else(|| message.topic.into(), |(name, _)| name.clone());
-            let next = self.next_offsets.entry(topic.clone()).or_default().entry(message.queue_id).or_default();
-            let at = std::mem::replace(next, *next + 1);
+            let (topic, at) = self.next_offsets.take(message.topic, message.queue_id);
             let (offset, mark) = (base + self.buffer.len() as u64, (stamp.mark)(message));
             let placement = Placement { queue_offset: at, log_offset: offset, stored_ms: stamp.now_ms };
             frame::push(&mut self.buffer, offset, kind::MESSAGE, open || index + 1 < messages.len(), |out| {
@@ -179,7 +153,7 @@ impl<M: Machine> Store<M> {
         if written.is_err() {
             for refused in pending.drain(pending_before..).rev() {
                 if let Item::Message { topic, queue_id, at, .. } = refused.item {
-                    office.set_next_offset(&topic, queue_id, at);
+                    office.next_offsets.set(&topic, queue_id, at);
                     stamp.placements.pop();
                 }
             }
@@ -215,7 +189,7 @@ impl<M: Machine> Store<M> {
         frame::push(&mut bytes, self.log.end(), kind, false, |out| out.extend_from_slice(payload));
         let entry_end = self.log.append(&bytes, Priority::Essential)?;
         if let Some(office) = &mut tail.office {
-            office.note::<M>(&item);
+            office.next_offsets.note::<M>(&item);
         }
         tail.pending.push_back(Pending { entry_end, item });
         Ok(entry_end)
@@ -223,12 +197,9 @@ impl<M: Machine> Store<M> {
 
     fn open_office(&self, epoch: Epoch, state: &State<M>, pending: &VecDeque<Pending<M::Change>>) -> Office {
         let space = SpaceGuard::new(self.options.reserved_bytes);
-        let mut office = Office { epoch, next_offsets: ByQueue::new(), space, buffer: Vec::new() };
-        for (topic, queue_id, queue) in state.all_queues() {
-            office.set_next_offset(topic, queue_id, queue.max);
-        }
+        let mut office = Office { epoch, next_offsets: NextOffsets::after(state), space, buffer: Vec::new() };
         for inherited in pending {
-            office.note::<M>(&inherited.item);
+            office.next_offsets.note::<M>(&inherited.item);
         }
         office
     }

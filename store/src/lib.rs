@@ -27,6 +27,7 @@ mod index;
 mod lead;
 mod log;
 mod lookup;
+mod next_offsets;
 mod queue;
 mod read;
 mod recovery;
@@ -47,6 +48,8 @@ use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 use crate::checkpoint::{Checkpoint, Marks};
 pub use crate::damage::{set_aside, set_aside_copies};
 pub use crate::disk::Space;
+#[cfg(any(test, feature = "fake-disk"))]
+pub use crate::disk::fake::FakeDisk;
 use crate::disk::{Dir, RealDisk};
 use crate::entry::{Item, Pending};
 pub use crate::error::{Result, StoreError};
@@ -120,6 +123,11 @@ impl<M: Machine> Store<M> {
     /// Locks the directory, and creates or recovers the store in it.
     pub fn open(root: &Path, options: StoreOptions) -> Result<Self> {
         Self::recover(Dir::new(Arc::new(RealDisk::lock(root)?), root.to_owned())?, options)
+    }
+
+    #[cfg(any(test, feature = "fake-disk"))]
+    pub fn open_fake(disk: &FakeDisk, options: StoreOptions) -> Result<Self> {
+        Self::recover(Dir::new(Arc::new(disk.clone()), "/store".into())?, options)
     }
 
     pub fn volume(&self) -> VolumeId {

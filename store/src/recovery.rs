@@ -10,6 +10,7 @@ use crate::disk::Dir;
 use crate::entry::{Decoder, Pending};
 use crate::index::KeyIndex;
 use crate::log::Log;
+use crate::next_offsets::NextOffsets;
 use crate::queue::QueueFiles;
 use crate::snapshot::{self, Snapshot};
 use crate::state::{Machine, State};
@@ -121,22 +122,28 @@ fn replay<M: Machine>(root: &Dir, log: &Log, marks: Marks) -> Result<Replayed<M>
     }
 
     let (mut pending, mut decoder, mut end) = (VecDeque::new(), Decoder::default(), state.applied);
+    let mut next_offsets = NextOffsets::after(&state);
     let scanned = log.scan(state.applied, log.end(), |entry| {
+        let first = pending.len();
         decoder.decode(entry, &mut pending)?;
+        // Its checksum is right, so it is no torn tail, and must not be cut.
+        if !pending.range(first..).all(|decoded: &Pending<_>| next_offsets.note::<M>(&decoded.item)) {
+            return Err(StoreError::UnknownEntry { offset: end, reason: "it does not continue its queue".into() });
+        }
         end = pending.back().map_or(end, |last: &Pending<_>| last.entry_end);
         if pending.len() >= 4096 && end <= marks.committed {
             state.commit(&mut pending, marks.committed);
         }
         Ok(())
     });
-    state.commit(&mut pending, marks.committed);
-    state.has_garbage = true;
     let flaw = match scanned {
         Ok(()) if log.ends_cleanly_at(end) => None,
         Ok(()) => Some(log.missing(end)),
         Err(damage @ StoreError::Damaged { .. }) => Some(damage),
         Err(error) => return Err(error),
     };
+    state.commit(&mut pending, marks.committed);
+    state.has_garbage = true;
     Ok(Replayed { volume, saved, state, pending, end, flaw })
 }
 

@@ -29,7 +29,8 @@ pub(crate) fn decode<M: Machine>(bytes: &[u8], origin: &std::path::Path) -> Resu
         file: origin.to_owned(),
         reason: format!("this version of Gantry cannot read it: {error}"),
     };
-    serde_json::from_slice(payload).map(Some).map_err(unreadable)
+    let snapshot: Snapshot<State<M>> = serde_json::from_slice(payload).map_err(unreadable)?;
+    Ok(snapshot.state.is_possible().then_some(snapshot))
 }
 
 pub(crate) fn write(dir: &Dir, bytes: &[u8]) -> Result<()> {

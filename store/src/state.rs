@@ -1,6 +1,6 @@
 //! What the committed entries add up to. It is the same on every replica, and is what a snapshot holds.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use gantry_protocol::{EpochStart, LogOffset, QueueOffset};
@@ -67,6 +67,17 @@ impl<M: Machine> State<M> {
 
     pub fn all_queues_mut(&mut self) -> impl Iterator<Item = &mut Queue> {
         self.queues.values_mut().flat_map(|queues| queues.values_mut())
+    }
+
+    /// Whether a log can have led to this. The rest of the store relies on it.
+    pub fn is_possible(&self) -> bool {
+        let mut births = HashSet::new();
+        let mut is_new = |birth: Birth| birth.0 < self.applied && births.insert(birth);
+        self.start <= self.applied
+            && self.all_queues().all(|(_, _, queue)| match queue.birth {
+                Birth::UNBORN => queue.min == queue.max,
+                birth => queue.min <= queue.max && is_new(birth),
+            })
     }
 
     /// Applies the entries that end at or before `to`.

@@ -13,7 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::{Disk, DiskFile, Mapping, Space};
 
 #[derive(Clone, Default)]
-pub(crate) struct FakeDisk(Arc<Mutex<Platter>>);
+pub struct FakeDisk(Arc<Mutex<Platter>>);
 
 #[derive(Clone, Default)]
 pub(crate) struct Platter {
@@ -68,7 +68,23 @@ impl Edit {
 }
 
 impl FakeDisk {
-    pub fn platter(&self) -> MutexGuard<'_, Platter> {
+    /// A disk on which these files are durable.
+    pub fn holding(files: Vec<(PathBuf, Vec<u8>)>) -> Self {
+        let mut platter = Platter::default();
+        for (path, bytes) in files {
+            platter.names.insert(path, platter.inodes.len());
+            platter.inodes.push(Inode { durable: bytes.clone(), bytes, ..Inode::default() });
+        }
+        platter.durable_names = platter.names.clone();
+        Self(Arc::new(Mutex::new(platter)))
+    }
+
+    pub fn files(&self) -> Vec<(PathBuf, Vec<u8>)> {
+        let platter = self.platter();
+        platter.names.iter().map(|(path, &id)| (path.clone(), platter.inodes[id].bytes.clone())).collect()
+    }
+
+    pub(crate) fn platter(&self) -> MutexGuard<'_, Platter> {
         self.0.lock()
     }
 
@@ -117,7 +133,7 @@ impl Platter {
     }
 
     fn settle_names(&mut self, in_dir: impl Fn(&Path) -> bool, mut survives: impl FnMut() -> bool) {
-        for change in self.unsynced_names.extract_if(.., |change| in_dir(change[0].0.parent().unwrap())) {
+        for change in self.unsynced_names.extract_if(.., |change| change[0].0.parent().is_some_and(&in_dir)) {
             if survives() {
                 bind(&mut self.durable_names, &change);
             }
@@ -165,7 +181,7 @@ impl Disk for FakeDisk {
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
         let platter = self.platter();
         let inside = platter.names.keys().filter(|path| path.parent() == Some(dir));
-        Ok(inside.map(|path| path.file_name().unwrap().to_string_lossy().into_owned()).collect())
+        Ok(inside.filter_map(|path| Some(path.file_name()?.to_string_lossy().into_owned())).collect())
     }
 
     fn create_dir(&self, _: &Path) -> io::Result<()> {

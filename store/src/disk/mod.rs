@@ -1,6 +1,6 @@
 //! The one door to the file system, so that tests can put a failing disk behind it.
 
-#[cfg(test)]
+#[cfg(any(test, feature = "fake-disk"))]
 pub(crate) mod fake;
 mod mapping;
 mod real;

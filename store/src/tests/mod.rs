@@ -2,6 +2,7 @@ mod crashes;
 mod damage;
 mod expiry;
 mod full_disk;
+mod impossible;
 mod lookups;
 mod queues;
 mod replicas;
@@ -9,14 +10,12 @@ mod replicas;
 use std::collections::BTreeMap;
 use std::net::SocketAddrV4;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use gantry_protocol::record::{NewMessage, Record, encode_property};
 use gantry_protocol::{Epoch, LogOffset, QueueOffset, RunId};
 use serde::{Deserialize, Serialize};
 
-use crate::disk::Dir;
 use crate::disk::fake::FakeDisk;
 use crate::{Machine, Mark, QueueEdit, ReadRequest, Result, RetentionPolicy, Stamp, Store, StoreOptions};
 
@@ -59,7 +58,7 @@ impl Machine for Notes {
 type TestStore = Store<Notes>;
 
 fn open_fake(disk: &FakeDisk) -> Result<TestStore> {
-    Store::recover(Dir::new(Arc::new(disk.clone()), "/store".into())?, OPTIONS)
+    Store::open_fake(disk, OPTIONS)
 }
 
 fn leading(store: Result<TestStore>) -> TestStore {
