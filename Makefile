@@ -1,5 +1,5 @@
 # Each cargo call covers the workspace and its tests, so that all of them share one build of the dependencies.
-.PHONY: help tools build lint test test-unit test-clients test-kubernetes image demo down crds fixtures bench drill soak
+.PHONY: help tools build lint test test-unit test-clients test-kubernetes image demo down crds fixtures bench drill soak fuzz
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -16,6 +16,7 @@ build: ## Build the programs and their tests into target/debug
 lint: ## Check formatting, clippy, shell scripts, the Go driver and the chart
 	@scripts/need cargo cc go
 	cargo fmt --all --check
+	rustfmt --edition 2024 --check fuzz/targets/*.rs
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	scripts/lint-shell
 	cd tests/clients/go && go vet . && ! gofmt -l . | grep .
@@ -58,3 +59,6 @@ drill: build ## Measure what clients see of each fault, on the local Kubernetes;
 
 soak: build ## Inject random faults for MINUTES (20), and count what happens
 	scripts/drill --soak $(or $(MINUTES),20) $(ARGS)
+
+fuzz: ## Fuzz each parser for MINUTES (3) of CPU time; ONLY=sql picks targets
+	scripts/fuzz $(or $(MINUTES),3) $(ONLY)
