@@ -6,7 +6,7 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
 
 tools: ## Install what the other targets need (they also do it themselves)
-	@scripts/need cargo cc javac mvn go shellcheck
+	@scripts/need cargo cc javac mvn go shellcheck prometheus promtool
 	tests/clients/build
 
 build: ## Build the programs and their tests into target/debug

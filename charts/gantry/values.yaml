@@ -27,3 +27,24 @@ tolerations: []
 affinity: {}
 priorityClassName: ""
 podSecurityContext: {}
+
+# The first two need the Prometheus operator. Their labels are what your Prometheus selects by.
+monitoring:
+  podMonitor:
+    enabled: false
+    labels: {}
+    # Such as 15s. Empty is Prometheus's own.
+    interval: ""
+  alerts:
+    enabled: false
+    labels: {}
+    # Names of alerts to leave out.
+    disabled: []
+    # Where you publish docs/runbooks.md. Each alert then gets a runbook_url.
+    runbookUrl: ""
+  # A ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+    # Empty is the release's.
+    namespace: ""

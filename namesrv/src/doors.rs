@@ -78,6 +78,7 @@ async fn admit(state: &State, socket: TcpStream, listener: Option<&str>, is_surp
 }
 
 fn note_full(state: &State) {
+    state.metrics.connection_was_surplus();
     let limit = state.max_connections;
     state.complaints.warn(format_args!("this nameserver has {limit} connections and takes no more (maxConnections)"));
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use gantry_daemon::Probes;
-use gantry_daemon::metrics::{self, OTHER, Page};
+use gantry_daemon::metrics::{self, OTHER, Page, Usage};
 use gantry_protocol::code::response;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -20,9 +20,14 @@ const MAX_SERIES: usize = 200;
 pub struct Metrics {
     /// By request code and response code. `None` stands for any other request.
     answers: Mutex<BTreeMap<(Option<i32>, i32), u64>>,
+    surplus_connections: AtomicU64,
 }
 
 impl Metrics {
+    pub fn connection_was_surplus(&self) {
+        self.surplus_connections.fetch_add(1, Ordering::Relaxed);
+    }
+
     pub fn answered(&self, request_code: i32, response_code: i32) {
         let (mut answers, pair) = (self.answers.lock(), (Some(request_code), response_code));
         let has_room = answers.len() < MAX_SERIES || answers.contains_key(&pair);
@@ -45,6 +50,11 @@ fn write(page: &mut Page<'_>, state: &State) -> fmt::Result {
     page.gauge("gantry_namesrv_ready", "1 while /readyz says so", is_ready)?;
     let connections = state.open_connections.load(Ordering::Relaxed);
     page.gauge("gantry_connections", "Connections that clients have to this server", connections)?;
+    let (stalls, refusals) = (&state.stalls, state.metrics.surplus_connections.load(Ordering::Relaxed));
+    page.limits(&[
+        Usage { name: "connections", used: connections as usize, limit: state.max_connections, refusals },
+        Usage { name: "stalled_bytes", used: stalls.bytes(), limit: stalls.limit(), refusals: stalls.evictions() },
+    ])?;
     write_routes(page, state)?;
 
     let answers = state.metrics.answers.lock().clone();

@@ -1,7 +1,8 @@
 use std::fs::File;
 use std::net::Ipv4Addr;
 
-use tokio::net::TcpSocket;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpSocket, TcpStream};
 
 const BLOCK: u16 = 5;
 /// Below the ports that the kernel gives to outgoing connections, so a stopped server's stay free.
@@ -34,6 +35,15 @@ impl Ports {
 
     pub fn http(&self) -> u16 {
         self.base + 1
+    }
+
+    /// The status and body of a GET on the HTTP port, or `None` if nothing answers.
+    pub async fn get(&self, path: &str) -> Option<(u16, String)> {
+        let mut stream = TcpStream::connect(("127.0.0.1", self.http())).await.ok()?;
+        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.ok()?;
+        let mut answer = String::new();
+        tokio::time::timeout(crate::PATIENCE, stream.read_to_string(&mut answer)).await.ok()?.ok()?;
+        Some((answer.split(' ').nth(1)?.parse().ok()?, answer.split_once("\r\n\r\n")?.1.to_owned()))
     }
 
     pub fn main(&self) -> u16 {

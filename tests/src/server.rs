@@ -3,8 +3,6 @@ use std::process::{Command, ExitStatus};
 
 use rustix::process::Signal;
 use tempfile::TempDir;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use crate::process::{read_log, show_if_failing};
 use crate::{Admin, Ports, Process, binary, drivers_dir, repository, until};
@@ -168,11 +166,7 @@ impl Server {
 
     /// The status and body of a GET on the HTTP port, or `None` if nothing answers.
     pub async fn probe(&self, path: &str) -> Option<(u16, String)> {
-        let mut stream = TcpStream::connect(("127.0.0.1", self.ports.http())).await.ok()?;
-        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.ok()?;
-        let mut answer = String::new();
-        tokio::time::timeout(crate::PATIENCE, stream.read_to_string(&mut answer)).await.ok()?.ok()?;
-        Some((answer.split(' ').nth(1)?.parse().ok()?, answer.split_once("\r\n\r\n")?.1.to_owned()))
+        self.ports.get(path).await
     }
 
     /// SIGTERM. A Gantry server must then exit with status 0.

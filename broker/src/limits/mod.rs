@@ -5,6 +5,7 @@ mod quota;
 use std::sync::Arc;
 
 use gantry_daemon::allowance;
+use gantry_daemon::metrics::Usage;
 use gantry_transport::Stalls;
 
 pub use self::quota::{Quota, Share};
@@ -20,13 +21,6 @@ pub struct Limits {
     pub unanswered: Arc<Quota>,
     /// The bytes that wait for clients.
     pub stalls: Arc<Stalls>,
-}
-
-pub struct Usage {
-    pub name: &'static str,
-    pub used: usize,
-    pub limit: usize,
-    pub refusals: u64,
 }
 
 impl Limits {

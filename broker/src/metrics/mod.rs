@@ -61,6 +61,7 @@ fn write(page: &mut Page<'_>, node: Option<&Node>) -> fmt::Result {
     storage::write(page, node)?;
     traffic::write(page, node)?;
     clients::write_connections(page, node)?;
+    page.limits(&node.limits.report())?;
     if let Some(status) = node.transport.certificate_status() {
         page.certificate(status.expires, status.renewal_is_bad)?;
     }

@@ -9,8 +9,7 @@ pub struct Histogram {
 impl Histogram {
     /// The bounds must rise.
     pub fn new(bounds: &[f64]) -> Self {
-        // The encoder prints this last one as +Inf.
-        Self { buckets: bounds.iter().chain([&f64::MAX]).map(|&bound| (bound, 0)).collect(), sum: 0.0 }
+        Self { buckets: bounds.iter().chain([&f64::INFINITY]).map(|&bound| (bound, 0)).collect(), sum: 0.0 }
     }
 
     pub fn observe(&mut self, value: f64, times: u64) {

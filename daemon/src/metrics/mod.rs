@@ -44,6 +44,14 @@ impl<F: Fn(&mut Page<'_>) -> fmt::Result + Send + Sync + 'static> Collector for 
 
 pub type Labels<'a, const N: usize> = [(&'static str, &'a str); N];
 
+/// How one limit of a server stands.
+pub struct Usage {
+    pub name: &'static str,
+    pub used: usize,
+    pub limit: usize,
+    pub refusals: u64,
+}
+
 /// Each name may be written once. A counter's name is given without `_total`.
 pub struct Page<'a>(DescriptorEncoder<'a>);
 
@@ -82,6 +90,13 @@ impl Page<'_> {
     pub fn histogram(&mut self, name: &str, help: &str, histogram: &Histogram) -> fmt::Result {
         let mut series = self.0.encode_descriptor(name, help, None, MetricType::Histogram)?;
         series.encode_histogram::<NoLabelSet>(histogram.sum, histogram.count(), &histogram.buckets, None)
+    }
+
+    pub fn limits(&mut self, limits: &[Usage]) -> fmt::Result {
+        let each = |pick: fn(&Usage) -> u64| limits.iter().map(move |usage| ([("limit", usage.name)], pick(usage)));
+        self.gauges("gantry_limit", "What all clients together may make this server hold", each(|it| it.limit as u64))?;
+        self.gauges("gantry_limit_usage", "What they hold of it", each(|it| it.used as u64))?;
+        self.counters("gantry_limit_refusals", "Requests and connections that it has refused", each(|it| it.refusals))
     }
 
     /// `expires` is in seconds since 1970.

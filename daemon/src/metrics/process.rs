@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use rustix::process::{Resource, getrlimit};
 
 use super::Page;
+use crate::allowance::memory_bytes;
 
 /// The unit of times in `/proc`.
 const TICKS_PER_SECOND: f64 = 100.0;
@@ -17,7 +18,7 @@ pub fn write(page: &mut Page<'_>, started: SystemTime) -> fmt::Result {
     for (name, help, value) in [
         ("gantry_memory_anonymous_bytes", "Memory that the kernel cannot take back", bytes(&status, "RssAnon:")),
         ("gantry_memory_page_cache_bytes", "Page cache that this process has mapped", bytes(&status, "RssFile:")),
-        ("gantry_memory_limit_bytes", "The container's limit, or else the machine's memory", memory_limit()),
+        ("gantry_memory_limit_bytes", "The container's limit, or else the machine's memory", Some(memory_bytes())),
         ("process_resident_memory_bytes", "Anonymous memory and mapped page cache", bytes(&status, "VmRSS:")),
         ("process_open_fds", "Open files and sockets", open_files),
         ("process_max_fds", "The limit on open files and sockets", getrlimit(Resource::Nofile).current),
@@ -39,12 +40,6 @@ pub fn write(page: &mut Page<'_>, started: SystemTime) -> fmt::Result {
 fn bytes(table: &str, key: &str) -> Option<u64> {
     let kibibytes = table.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().next()?;
     Some(kibibytes.parse::<u64>().ok()? << 10)
-}
-
-fn memory_limit() -> Option<u64> {
-    let machine = bytes(&read_to_string("/proc/meminfo").ok()?, "MemTotal:");
-    let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
-    limits.into_iter().filter_map(|file| read_to_string(file).ok()?.trim().parse().ok()).chain(machine).min()
 }
 
 /// The program's name comes before the numbers, and may hold spaces and brackets.

@@ -1,1 +1,0 @@
-//! A real Prometheus that scrapes a real cluster.

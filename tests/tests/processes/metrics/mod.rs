@@ -1,0 +1,5 @@
+//! Metrics, logs, probes and alert rules.
+
+mod alerts;
+mod logs;
+mod values;
