@@ -70,7 +70,8 @@ impl PlainAcl {
         // An editor may have emptied the file in order to write it.
         let empty =
             || PlainError { line: 1, problem: "the file is empty; for no accounts, write `accounts: []`".into() };
-        let file: File = serde_saphyr::from_str::<Option<_>>(&text).map_err(unreadable)?.ok_or_else(empty)?;
+        let file: File =
+            serde_saphyr::from_str::<Option<_>>(&text).map_err(|it| unreadable(&it, &text))?.ok_or_else(empty)?;
         let mut acl = Self { trusted: addresses(items(&file.global_white_remote_addresses))?, ..Self::default() };
         for entry in file.accounts.iter().flatten() {
             let account = Account::new(entry.user()?).map_err(|error| at(&entry.access_key, &error.to_string()))?;
@@ -176,9 +177,16 @@ fn at(text: &Text, problem: &str) -> PlainError {
     PlainError { line: text.referenced.line(), problem: problem.to_owned() }
 }
 
-fn unreadable(error: serde_saphyr::Error) -> PlainError {
+fn unreadable(error: &serde_saphyr::Error, text: &str) -> PlainError {
     use serde_saphyr::Error;
+    let line = error.location().map_or(1, |location| location.line());
+    let written = text.lines().nth((line as usize).saturating_sub(1)).unwrap_or_default();
     let problem = match error.without_snippet() {
+        _ if written.trim_start_matches(' ').starts_with('\t') => "indent with spaces, not tabs".to_owned(),
+        _ if written.starts_with("```") => "remove the Markdown fence".to_owned(),
+        _ if written.contains(['\u{a0}', '\u{3000}', '：']) => {
+            "this has a no-break or full-width space or colon; type a plain one".to_owned()
+        }
         Error::SerdeUnknownField { expected, .. } => {
             format!("the keys that can stand here are {}", expected.join(", "))
         }
@@ -191,5 +199,5 @@ fn unreadable(error: serde_saphyr::Error) -> PlainError {
               is true or false, and that a value which begins with a sign such as * or @ is in quotes"
             .to_owned(),
     };
-    PlainError { line: error.location().map_or(1, |location| location.line()), problem }
+    PlainError { line, problem }
 }

@@ -71,6 +71,8 @@ fn a_mistake_is_reported_by_its_line_and_without_a_secret() {
         ("secretKey: hunter2", "hunter2: secretKey", 18, "accessKey, secretKey"),
         ("secretKey: hunter2", "secretKey: hunter2\u{fffd}", 18, "UTF-8"),
         ("secretKey: hunter2", "secretKey: ''", 17, "password"),
+        ("    admin: true", "\tadmin: true", 20, "not tabs"),
+        ("accessKey: root", "accessKey:\u{a0}root", 17, "no-break"),
         ("admin: true", "admin: hunter2", 20, "true or false"),
         ("  - accessKey: root", "    accessKey: root", 17, "twice"),
         ("accessKey: root", "accessKey: shop", 17, "earlier account"),

@@ -23,14 +23,15 @@ async fn pub_and_sub_on_its_topics_and_groups_is_all_that_a_client_needs(sdk: Sd
     let client = Driver::start_with(sdk, &cluster.nameserver.address(), properties).await;
     let mut client = client.signing(&credentials("shop")).await;
 
-    let traced = send_and_consume(&mut client, "shop-traced").await;
+    // Another client, since with traces Go can only send synchronously, and Java is slow to stop a consumer.
+    let mut tracer = cluster.driver(sdk, "shop").await;
+    let traced = send_and_consume(&mut tracer, "shop-traced").await;
     assert_traced(&cluster.member, "shop-traced", &traced).await;
-    client.unsubscribe().await;
+    drop(tracer);
 
     client.send("shop-new", ["creates its topic"]).await;
     let keyed = client.send("shop-orders", [Message::keyed("签名 ✓", "k").failing(9)]).await.remove(0);
-    // Go cannot trace an async send.
-    for mode in [if sdk == Sdk::Go { Mode::Sync } else { Mode::Async }, Mode::OneWay, Mode::Batch] {
+    for mode in [Mode::Async, Mode::OneWay, Mode::Batch] {
         client.send_as(mode, "shop-orders", None, [format!("{mode:?}"), "large ".repeat(1000)]).await;
     }
     client.decide("at once", Verdict::Commit).await;

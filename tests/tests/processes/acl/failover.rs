@@ -1,4 +1,4 @@
-//! Users through a failover and into a new replica set.
+//! Users on a slave, through a failover, and into a new replica set.
 
 use gantry_protocol::Command;
 use gantry_protocol::body::Action::{Pub, Sub};
@@ -7,7 +7,7 @@ use gantry_protocol::code::{request, response};
 use gantry_protocol::scaling::Inventory;
 use gantry_tests::{Admin, Driver, Keys, Mode, Sdk, Server, Subscription, bodies, until};
 
-use super::{Line, acl_settings, application, assert_denied, credentials, heartbeat, user};
+use super::{Guarded, Line, acl_settings, application, assert_denied, credentials, heartbeat, user};
 use crate::replication_elected::Set;
 use crate::replication_lease::FakeApi;
 
@@ -66,4 +66,24 @@ async fn a_new_user_works_and_a_revoked_one_is_refused_after_a_failover_and_in_a
         broker.admin().as_user(&credentials("added")).call_ok(send.clone()).await;
         assert_denied(&broker.admin().as_user(&credentials("revoked")).call(send.clone()).await, "unknown");
     }
+}
+
+#[tokio::test]
+async fn a_slave_with_a_fixed_role_judges_reads_by_the_users_that_it_has_copied() {
+    let (mut cluster, keys) = (Guarded::start("").await, Keys::generate());
+    let settings = format!("{} brokerId=1 brokerRole=SLAVE", acl_settings(&keys));
+    let slave = Server::broker(&cluster.nameserver.address(), &settings).await;
+    cluster.member.call_ok(Admin::send_request("orders", 0, "copied")).await;
+    cluster.member.put_users([application("shop", "orders", "TOOLS_CONSUMER")]).await;
+    let create =
+        |name| UserInfo { password: Some(credentials(name).secret_key), ..user(name, []).info() }.create_request();
+    cluster.admin("root").call_ok(create("ann")).await;
+    let at_slave = |name| slave.admin().as_user(&credentials(name));
+    until("the slave to confirm", async || at_slave("root").call(create("ann")).await.code == response::SUCCESS).await;
+
+    cluster.broker.kill().await;
+    assert_eq!(at_slave("shop").read_queue("orders", 0).await, ["copied"]);
+    assert_denied(&at_slave("ann").call(Admin::pull_request("orders", 0, 0)).await, "lacks Sub on Topic:orders");
+    let unheard = at_slave("root").call(create("bob")).await;
+    assert!(unheard.remark.is_some_and(|remark| remark.contains("give the command to its master")));
 }
