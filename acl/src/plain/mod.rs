@@ -180,9 +180,13 @@ fn at(text: &Text, problem: &str) -> PlainError {
 fn unreadable(error: &serde_saphyr::Error, text: &str) -> PlainError {
     use serde_saphyr::Error;
     let line = error.location().map_or(1, |location| location.line());
-    let written = text.lines().nth((line as usize).saturating_sub(1)).unwrap_or_default();
+    // The parser may blame the value on the line before a tab.
+    let mut near = (1..).zip(text.lines()).filter(|(number, _)| (line..=line + 1).contains(number));
+    if let Some((line, _)) = near.clone().find(|(_, written)| written.trim_start_matches(' ').starts_with('\t')) {
+        return PlainError { line, problem: "indent with spaces, not tabs".to_owned() };
+    }
+    let written = near.next().map_or("", |(_, written)| written);
     let problem = match error.without_snippet() {
-        _ if written.trim_start_matches(' ').starts_with('\t') => "indent with spaces, not tabs".to_owned(),
         _ if written.starts_with("```") => "remove the Markdown fence".to_owned(),
         _ if written.contains(['\u{a0}', '\u{3000}', '：']) => {
             "this has a no-break or full-width space or colon; type a plain one".to_owned()

@@ -111,7 +111,10 @@ fn application(name: &str, topic: &str, group: &str) -> User {
 
 /// Of a producer of transactions that is also in these groups, each with its topic.
 fn heartbeat(client: &str, subscriptions: &[(&str, &str)]) -> Command {
-    let consumer = |(group, topic): &(&str, &str)| json!({"groupName": group, "subscriptionDataSet": [{"topic": topic, "subString": "*"}]});
+    let consumer = |(group, topic): &(&str, &str)| {
+        let subscription = json!({"topic": topic, "subString": "*"});
+        json!({"groupName": group, "subscriptionDataSet": [subscription]})
+    };
     let consumers: Vec<_> = subscriptions.iter().map(consumer).collect();
     let producers = [json!({"groupName": gantry_tests::TRANSACTORS})];
     let body = json!({"clientID": client, "producerDataSet": producers, "consumerDataSet": consumers});
