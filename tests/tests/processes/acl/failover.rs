@@ -38,8 +38,10 @@ async fn a_new_user_works_and_a_revoked_one_is_refused_after_a_failover_and_in_a
     assert_denied(&member.as_user(&credentials("afar")).call(send.clone()).await, "lacks Pub");
     let mut java = Driver::start(Sdk::Java5, &nameserver).await.signing(&credentials("added")).await;
     java.hurry().await;
+    // First, because only a producer gets over a JVM that is too cold for its first request.
+    java.send("orders", ["before"]).await;
     java.subscribe(&Subscription::new("billing", "orders")).await;
-    java.receive(101).await;
+    java.receive(102).await;
     // A slave notes heartbeats as it passes them on, and these stay connected until it leads.
     let intruders = [Line::open(slave, "revoked").await, Line::open(slave, "afar").await];
     for (intruder, cause) in intruders.iter().zip(["unknown", "lacks Sub"]) {
