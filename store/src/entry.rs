@@ -88,10 +88,11 @@ pub(crate) fn message_in<'a>(frame: &Frame<'a>) -> Result<(Record<'a>, Pointer)>
     Ok((record, Pointer::to(&record, Mark::decode(&mut rest))))
 }
 
-/// The record in a message's frame, without the mark that may follow it.
-pub(crate) fn record_bytes<'a>(frame: &Frame<'a>) -> &'a [u8] {
+/// The record in a message's frame, without the mark that may follow it. Only its size is looked at.
+pub(crate) fn record_bytes<'a>(frame: &Frame<'a>) -> Result<&'a [u8]> {
     let size = frame.payload.first_chunk().map_or(0, |size| u32::from_be_bytes(*size));
-    frame.payload.get(..size as usize).unwrap_or(frame.payload)
+    let record = frame.payload.get(..size as usize).filter(|record| frame.kind == kind::MESSAGE && !record.is_empty());
+    record.ok_or_else(|| unknown(frame, "it is not a message"))
 }
 
 fn json_in<T: DeserializeOwned>(frame: &Frame<'_>) -> Result<T> {

@@ -224,8 +224,8 @@ impl<M: Machine> Store<M> {
     fn copy_record(&self, offset: LogOffset) -> Result<Option<Stored>> {
         let mut stored = None;
         self.log.read_frames([offset], |frame| {
-            let is_message = frame.kind == kind::MESSAGE && entry::message_in(&frame).is_ok();
-            stored = is_message.then(|| Stored(entry::record_bytes(&frame).to_vec()));
+            let record = entry::record_bytes(&frame).ok().filter(|_| entry::message_in(&frame).is_ok());
+            stored = record.map(|record| Stored(record.to_vec()));
             ControlFlow::Break(())
         })?;
         Ok(stored)

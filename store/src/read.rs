@@ -204,8 +204,15 @@ impl<M: Machine> Store<M> {
         let Selection { range, picks, next } = selection;
         let examiner = request.filter.filter(|filter| filter.needs_records());
         let (mut batch, mut passed, mut examined) = (Batch { range, ..Batch::default() }, 0, 0);
+        let mut decoded = Ok(());
         let read = self.log.read_frames(picks.iter().map(|&(_, offset)| offset), |frame| {
-            let record = entry::record_bytes(&frame);
+            let record = match entry::record_bytes(&frame) {
+                Ok(record) => record,
+                Err(error) => {
+                    decoded = Err(error);
+                    return ControlFlow::Break(());
+                }
+            };
             examined += record.len();
             if examiner.is_none_or(|filter| Record::read(&mut &*record).is_ok_and(|record| filter.matches(&record))) {
                 if batch.count == 0 {
@@ -220,7 +227,7 @@ impl<M: Machine> Store<M> {
             let enough = batch.count == request.max_count || examiner.is_some() && examined >= MAX_EXAMINED_BYTES;
             if enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
-        match (read, picks.first()) {
+        match (read.and(decoded), picks.first()) {
             (Err(error), Some(&(_, offset))) if passed == 0 => Err(self.unless_expired(offset, error)),
             _ => Ok(Batch { next: picks.get(passed).map_or(next, |&(at, _)| at), ..batch }),
         }

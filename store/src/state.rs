@@ -73,7 +73,7 @@ impl<M: Machine> State<M> {
     pub fn is_possible(&self) -> bool {
         let mut births = HashSet::new();
         let mut is_new = |birth: Birth| birth.0 < self.applied && births.insert(birth);
-        self.start <= self.applied
+        (self.start..LogOffset(u64::MAX / 2)).contains(&self.applied)
             && self.all_queues().all(|(_, _, queue)| match queue.birth {
                 Birth::UNBORN => queue.min == queue.max,
                 birth => queue.min <= queue.max && is_new(birth),

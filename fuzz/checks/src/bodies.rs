@@ -16,6 +16,8 @@ use crate::{fixtures, json, split_choice, with_choice, within_memory};
 const FROM_CLIENTS: usize = 48;
 const FROM_ADMINISTRATORS: usize = 192;
 
+type FourDeep<T> = [[[[T; 1]; 1]; 1]; 1];
+
 pub fn seeds() -> Vec<Vec<u8>> {
     let recorded = ["heartbeat", "lock.bin", "route-response"].map(fixtures::bodies);
     let written = [
@@ -49,8 +51,8 @@ pub fn check(input: &[u8]) -> bool {
 fn read<T: DeserializeOwned + Serialize + PartialEq + Debug>(body: &[u8], cost: usize) -> Option<T> {
     let value: T = within_memory(cost * body.len(), || fastjson::from_slice(body)).ok()?;
     let sent_on: T = fastjson::from_slice(&fastjson::to_vec(&value)).unwrap();
-    let [[[[[[[[kept]]]]]]]]: [[[[[[[[T; 1]; 1]; 1]; 1]; 1]; 1]; 1]; 1] =
-        serde_json::from_slice(&serde_json::to_vec(&[[[[[[[[&value]]]]]]]]).unwrap()).unwrap();
+    let nested = serde_json::to_vec(&[[[[[[[[&value]]]]]]]]).unwrap();
+    let [[[[[[[[kept]]]]]]]] = serde_json::from_slice::<FourDeep<FourDeep<T>>>(&nested).unwrap();
     if !json::has_float(&serde_json::to_value(&value).unwrap()) {
         assert_eq!([&sent_on, &kept], [&value; 2]);
     }

@@ -75,3 +75,12 @@ fn a_checkpoint_that_cannot_be_succeeded_counts_as_damaged() {
     store.sync().unwrap();
     assert_eq!(open_fake(&disk).unwrap().bodies("t"), numbered(0..3));
 }
+
+#[test]
+fn a_pointer_to_what_is_no_message_ends_the_batch_and_fails_the_next_read() {
+    let store = fake_master();
+    store.send("t", 0..3);
+    store.state.write().queues.get_mut("t").unwrap().get_mut(&0).unwrap().recent[1].offset = LogOffset(0);
+    assert_eq!(store.read(&request("t", 0)).unwrap().count, 1);
+    assert!(store.read(&request("t", 1)).unwrap_err().to_string().ends_with("it is not a message"));
+}

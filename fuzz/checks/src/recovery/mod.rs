@@ -95,8 +95,8 @@ fn check_goes_on(store: Store<Changes>, disk: &FakeDisk, mut served: Served) {
     for found in store.find_by_key(&query).unwrap_or_default() {
         assert_eq!(found.record().topic, "a");
     }
-    // Where a read has failed, replication replaces the store.
-    if served.values().any(Option::is_none) {
+    // Where a read has failed, replication replaces the store. And no queue gets as far as 2^63.
+    if served.values().any(Option::is_none) || store.queue_range("a", 0).end.0 >> 63 != 0 {
         return;
     }
     store.begin_epoch(Epoch(2), RunId(2)).unwrap();
