@@ -4,7 +4,7 @@ mod prometheus;
 
 use std::process::Command;
 
-use gantry_protocol::code::request::GET_ROUTEINFO_BY_TOPIC;
+use gantry_protocol::code::request;
 use gantry_tests::{Admin, Driver, Message, Sdk, Subscription, numbered, repository, until};
 use serde_json::{Value, json};
 
@@ -35,7 +35,7 @@ async fn every_query_finds_its_series_in_a_real_prometheus() {
     let mut pods = [namespace.list("pods"), Namespace::of_operator().list("pods")].concat();
     pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null() && pod["status"]["podIP"].is_string());
     let prometheus = Prometheus::start(&of_kind("PodMonitor"), rules, &pods);
-    let mut client = consume(text(&status["nameServers"]["goAddress"])).await;
+    let mut client = consume(&status).await;
 
     prometheus.wait_value("count(up == 1)", pods.len() as u64).await;
     let example = std::fs::read_to_string(repository("examples/keda-consumer.yaml")).unwrap();
@@ -77,11 +77,17 @@ fn assert_can_be_left_out() {
 }
 
 /// Has the group `billing` consume 22 messages, of which one is to be retried and one is a dead letter.
-async fn consume(nameserver: &str) -> Driver {
-    let route = gantry_protocol::Command::request(GET_ROUTEINFO_BY_TOPIC).with_field("topic", "orders");
-    let admin = Admin::new(nameserver);
-    until("the topic's route", async || admin.try_call(route.clone()).await.is_ok_and(|answer| answer.code == 0)).await;
-    let mut client = Driver::start(Sdk::Go, nameserver).await;
+async fn consume(status: &Value) -> Driver {
+    // Services are routed a moment after their pods are ready, and the topic is made later still.
+    let brokers = items(&status["sets"][0]["replicas"]).map(|replica| format!("{}:10911", text(&replica["clusterIP"])));
+    let nameserver = (text(&status["nameServers"]["address"]).to_owned(), request::GET_ROUTEINFO_BY_TOPIC);
+    for (address, code) in brokers.map(|address| (address, request::GET_TOPIC_CONFIG)).chain([nameserver]) {
+        let (admin, request) =
+            (Admin::new(&address), gantry_protocol::Command::request(code).with_field("topic", "orders"));
+        let knows_topic = async || admin.try_call(request.clone()).await.is_ok_and(|answer| answer.code == 0);
+        until(&format!("{address} to know the topic"), knows_topic).await;
+    }
+    let mut client = Driver::start(Sdk::Go, text(&status["nameServers"]["goAddress"])).await;
     client.send("orders", numbered("m", 0..20)).await;
     let failing = |body: &str, level| Message::from(body).failing(1).retried_at_level(level);
     client.send("orders", [failing("retried in two hours", 18), failing("dead", -1)]).await;
