@@ -50,6 +50,19 @@ spec:
             default: {}
             description: The wanted cluster. Every field has a default.
             properties:
+              acl:
+                description: Users and their rights. Leave it out to let every client do everything.
+                properties:
+                  enabled:
+                    default: true
+                    description: Whether clients must sign their requests as a user who has the right to them.
+                    type: boolean
+                  secretName:
+                    description: A Secret in this namespace whose plain_acl.yml has more accounts, beside the RocketMQUser resources.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                type: object
               brokers:
                 default:
                   minInSync: 1
@@ -446,6 +459,9 @@ spec:
                               - topologyKey
                               type: object
                             type: array
+                            x-kubernetes-validations:
+                            - message: remove namespaces and namespaceSelector, or only prefer this rule; it would keep others' pods off nodes
+                              rule: self.all(term, !has(term.namespaces) && !has(term.namespaceSelector))
                         type: object
                     type: object
                   autoscaling:
@@ -495,6 +511,30 @@ spec:
                   config:
                     description: Keys of broker.conf. Values are strings, numbers or booleans.
                     properties:
+                      aclEnable:
+                        description: 'Not allowed: it follows from spec.acl.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove aclEnable: it follows from spec.acl'
+                          rule: 'false'
+                      aclFile:
+                        description: 'Not allowed: it follows from spec.acl.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove aclFile: it follows from spec.acl'
+                          rule: 'false'
+                      authenticationEnabled:
+                        description: 'Not allowed: it follows from spec.acl.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove authenticationEnabled: it follows from spec.acl'
+                          rule: 'false'
+                      authorizationEnabled:
+                        description: 'Not allowed: it follows from spec.acl.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove authorizationEnabled: it follows from spec.acl'
+                          rule: 'false'
                       bindAddress:
                         description: 'Not allowed: the operator sets addresses and ports to match its Services.'
                         x-kubernetes-int-or-string: true
@@ -556,16 +596,22 @@ spec:
                         - message: 'remove haMasterAddress: the replicas of a set elect their master, and the operator sets that up'
                           rule: 'false'
                       haSecretFile:
-                        description: 'Not allowed: the replicas of a set elect their master, and the operator sets that up.'
+                        description: 'Not allowed: the operator makes the cluster''s key.'
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
-                        - message: 'remove haSecretFile: the replicas of a set elect their master, and the operator sets that up'
+                        - message: 'remove haSecretFile: the operator makes the cluster''s key'
                           rule: 'false'
                       httpPort:
                         description: 'Not allowed: the operator sets addresses and ports to match its Services.'
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: 'remove httpPort: the operator sets addresses and ports to match its Services'
+                          rule: 'false'
+                      initAuthenticationUser:
+                        description: 'Not allowed: its password would be in a ConfigMap; make a RocketMQUser with admin: true.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove initAuthenticationUser: its password would be in a ConfigMap; make a RocketMQUser with admin: true'
                           rule: 'false'
                       listenPort:
                         description: 'Not allowed: the operator sets addresses and ports to match its Services.'
@@ -578,6 +624,12 @@ spec:
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: 'remove namesrvAddr: the operator sets addresses and ports to match its Services'
+                          rule: 'false'
+                      namesrvAddressServer:
+                        description: 'Not allowed: brokers register only with their own cluster''s nameservers.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove namesrvAddressServer: brokers register only with their own cluster''s nameservers'
                           rule: 'false'
                       nodeName:
                         description: 'Not allowed: the replicas of a set elect their master, and the operator sets that up.'
@@ -608,6 +660,36 @@ spec:
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: 'remove storePathRootDir: the store is on the volume of spec.brokers.storage'
+                          rule: 'false'
+                      tls.server.certPath:
+                        description: 'Not allowed: it follows from spec.tls.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove tls.server.certPath: it follows from spec.tls'
+                          rule: 'false'
+                      tls.server.keyPath:
+                        description: 'Not allowed: it follows from spec.tls.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove tls.server.keyPath: it follows from spec.tls'
+                          rule: 'false'
+                      tls.server.mode:
+                        description: 'Not allowed: it follows from spec.tls.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove tls.server.mode: it follows from spec.tls'
+                          rule: 'false'
+                      tls.server.need.client.auth:
+                        description: 'Not allowed: it follows from spec.tls.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove tls.server.need.client.auth: it follows from spec.tls'
+                          rule: 'false'
+                      tls.server.trustCertPath:
+                        description: 'Not allowed: it follows from spec.tls.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove tls.server.trustCertPath: it follows from spec.tls'
                           rule: 'false'
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -693,6 +775,8 @@ spec:
                     x-kubernetes-validations:
                     - message: remove annotations under rocketmq.gantry.dev/, which the operator sets
                       rule: self.all(k, !k.startsWith('rocketmq.gantry.dev/'))
+                    - message: remove the AppArmor annotation; securityContext.appArmorProfile chooses a profile
+                      rule: self.all(k, !k.startsWith('container.apparmor.security.beta.kubernetes.io/'))
                   podLabels:
                     additionalProperties:
                       type: string
@@ -705,6 +789,9 @@ spec:
                   priorityClassName:
                     description: As in a pod.
                     type: string
+                    x-kubernetes-validations:
+                    - message: choose a priority class of your own; those of the system would evict any pod of any namespace
+                      rule: '!self.startsWith(''system-'')'
                   replicas:
                     default: 2
                     description: 'Brokers in each set: a master and its slaves.'
@@ -816,6 +903,9 @@ spec:
                             type: string
                         type: object
                     type: object
+                    x-kubernetes-validations:
+                    - message: pods stay confined; remove windowsOptions, an Unconfined appArmorProfile, and seLinuxOptions other than level
+                      rule: (!has(self.appArmorProfile) || self.appArmorProfile.type != 'Unconfined') && !has(self.windowsOptions) && (!has(self.seLinuxOptions) || !(has(self.seLinuxOptions.user) || has(self.seLinuxOptions.role) || has(self.seLinuxOptions.type)))
                   sets:
                     default: 1
                     description: How many replica sets there are. Each is one brokerName, with queues of its own. A set is drained before it is removed.
@@ -979,6 +1069,140 @@ spec:
                   - name
                   type: object
                 type: array
+              listeners:
+                description: Ways in for clients outside Kubernetes.
+                items:
+                  properties:
+                    advertisedHost:
+                      description: |-
+                        The host that clients are given, in place of a node's or a load balancer's. {name} stands for the name of the
+                        broker, or CLUSTER-namesrv.
+                      maxLength: 200
+                      type: string
+                    annotations:
+                      additionalProperties:
+                        type: string
+                      description: For each of its Services. {name} is replaced in the values.
+                      type: object
+                    bootstrap:
+                      description: Settings for the nameservers' Service alone.
+                      properties:
+                        advertisedHost:
+                          description: The host that clients are given.
+                          maxLength: 200
+                          type: string
+                        advertisedPort:
+                          description: The port that clients are given, where something in between maps ports.
+                          format: int32
+                          maximum: 65535.0
+                          minimum: 1.0
+                          type: integer
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: More annotations.
+                          type: object
+                        nodePort:
+                          description: The Service's node port, if Kubernetes is not to choose it.
+                          format: int32
+                          maximum: 65535.0
+                          minimum: 1.0
+                          type: integer
+                      type: object
+                    brokers:
+                      description: Settings for the Services of single brokers.
+                      items:
+                        properties:
+                          advertisedHost:
+                            description: The host that clients are given.
+                            maxLength: 200
+                            type: string
+                          advertisedPort:
+                            description: The port that clients are given, where something in between maps ports.
+                            format: int32
+                            maximum: 65535.0
+                            minimum: 1.0
+                            type: integer
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: More annotations.
+                            type: object
+                          nodePort:
+                            description: The Service's node port, if Kubernetes is not to choose it.
+                            format: int32
+                            maximum: 65535.0
+                            minimum: 1.0
+                            type: integer
+                          replica:
+                            description: The number of the replica in its set.
+                            format: int32
+                            maximum: 5.0
+                            minimum: 0.0
+                            type: integer
+                          set:
+                            description: The number of the set.
+                            format: int32
+                            maximum: 63.0
+                            minimum: 0.0
+                            type: integer
+                        required:
+                        - replica
+                        - set
+                        type: object
+                      maxItems: 384
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - set
+                      - replica
+                      x-kubernetes-list-type: map
+                    loadBalancerClass:
+                      description: As in a Service.
+                      type: string
+                    loadBalancerSourceRanges:
+                      description: As in a Service.
+                      items:
+                        type: string
+                      type: array
+                    name:
+                      description: It ends the names of the listener's Services.
+                      maxLength: 10
+                      type: string
+                    nodeAddressType:
+                      description: Which address of a broker's node is given for a NodePort. The default is ExternalIP, or else InternalIP.
+                      enum:
+                      - ExternalIP
+                      - ExternalDNS
+                      - InternalIP
+                      - InternalDNS
+                      - Hostname
+                      type: string
+                    type:
+                      description: 'The type of its Services: one for the nameservers, and one for each broker.'
+                      enum:
+                      - NodePort
+                      - LoadBalancer
+                      type: string
+                  required:
+                  - name
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: name a listener with a small letter and then small letters or digits, and not headless
+                  rule: self.all(l, l.name.matches('^[a-z][a-z0-9]*$') && l.name != 'headless')
+                - message: loadBalancerClass and loadBalancerSourceRanges have no effect on a NodePort; remove them
+                  rule: self.all(l, l.type == 'LoadBalancer' || !(has(l.loadBalancerClass) || has(l.loadBalancerSourceRanges)))
+              logFormat:
+                description: How brokers and nameservers write their logs. The default is text.
+                enum:
+                - text
+                - json
+                type: string
               nameServers:
                 default:
                   replicas: 2
@@ -1369,11 +1593,26 @@ spec:
                               - topologyKey
                               type: object
                             type: array
+                            x-kubernetes-validations:
+                            - message: remove namespaces and namespaceSelector, or only prefer this rule; it would keep others' pods off nodes
+                              rule: self.all(term, !has(term.namespaces) && !has(term.namespaceSelector))
                         type: object
                     type: object
                   config:
                     description: Keys of namesrv.conf. Values are strings, numbers or booleans.
                     properties:
+                      aclEnable:
+                        description: 'Not allowed: it follows from spec.acl.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove aclEnable: it follows from spec.acl'
+                          rule: 'false'
+                      advertisedAddresses:
+                        description: 'Not allowed: it follows from spec.listeners.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove advertisedAddresses: it follows from spec.listeners'
+                          rule: 'false'
                       bindAddress:
                         description: 'Not allowed: the operator sets addresses and ports to match its Services.'
                         x-kubernetes-int-or-string: true
@@ -1392,6 +1631,12 @@ spec:
                         x-kubernetes-validations:
                         - message: 'remove expectedBrokerNames: it follows from spec.brokers'
                           rule: 'false'
+                      haSecretFile:
+                        description: 'Not allowed: the operator makes the cluster''s key.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove haSecretFile: the operator makes the cluster''s key'
+                          rule: 'false'
                       httpPort:
                         description: 'Not allowed: the operator sets addresses and ports to match its Services.'
                         x-kubernetes-int-or-string: true
@@ -1409,6 +1654,42 @@ spec:
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: 'remove listenPort: the operator sets addresses and ports to match its Services'
+                          rule: 'false'
+                      listeners:
+                        description: 'Not allowed: it follows from spec.listeners.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove listeners: it follows from spec.listeners'
+                          rule: 'false'
+                      tls.server.certPath:
+                        description: 'Not allowed: it follows from spec.tls.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove tls.server.certPath: it follows from spec.tls'
+                          rule: 'false'
+                      tls.server.keyPath:
+                        description: 'Not allowed: it follows from spec.tls.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove tls.server.keyPath: it follows from spec.tls'
+                          rule: 'false'
+                      tls.server.mode:
+                        description: 'Not allowed: it follows from spec.tls.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove tls.server.mode: it follows from spec.tls'
+                          rule: 'false'
+                      tls.server.need.client.auth:
+                        description: 'Not allowed: it follows from spec.tls.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove tls.server.need.client.auth: it follows from spec.tls'
+                          rule: 'false'
+                      tls.server.trustCertPath:
+                        description: 'Not allowed: it follows from spec.tls.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove tls.server.trustCertPath: it follows from spec.tls'
                           rule: 'false'
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -1489,6 +1770,8 @@ spec:
                     x-kubernetes-validations:
                     - message: remove annotations under rocketmq.gantry.dev/, which the operator sets
                       rule: self.all(k, !k.startsWith('rocketmq.gantry.dev/'))
+                    - message: remove the AppArmor annotation; securityContext.appArmorProfile chooses a profile
+                      rule: self.all(k, !k.startsWith('container.apparmor.security.beta.kubernetes.io/'))
                   podLabels:
                     additionalProperties:
                       type: string
@@ -1501,6 +1784,9 @@ spec:
                   priorityClassName:
                     description: As in a pod.
                     type: string
+                    x-kubernetes-validations:
+                    - message: choose a priority class of your own; those of the system would evict any pod of any namespace
+                      rule: '!self.startsWith(''system-'')'
                   replicas:
                     default: 2
                     description: How many nameservers run.
@@ -1612,6 +1898,9 @@ spec:
                             type: string
                         type: object
                     type: object
+                    x-kubernetes-validations:
+                    - message: pods stay confined; remove windowsOptions, an Unconfined appArmorProfile, and seLinuxOptions other than level
+                      rule: (!has(self.appArmorProfile) || self.appArmorProfile.type != 'Unconfined') && !has(self.windowsOptions) && (!has(self.seLinuxOptions) || !(has(self.seLinuxOptions.user) || has(self.seLinuxOptions.role) || has(self.seLinuxOptions.type)))
                   tolerations:
                     description: As in a pod.
                     items:
@@ -1681,10 +1970,256 @@ spec:
                       type: object
                     type: array
                 type: object
+              networkPolicy:
+                description: Keeps out everyone but these, the cluster's own pods and the operator. Leave it out for no NetworkPolicy.
+                properties:
+                  clients:
+                    description: Who may use the nameservers and brokers. The default is every pod of this namespace.
+                    items:
+                      properties:
+                        ipBlock:
+                          properties:
+                            cidr:
+                              type: string
+                            except:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        podSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      type: object
+                    type: array
+                  monitoring:
+                    description: Who may read metrics. The default is every pod of every namespace.
+                    items:
+                      properties:
+                        ipBlock:
+                          properties:
+                            cidr:
+                              type: string
+                            except:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        podSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      type: object
+                    type: array
+                  outside:
+                    description: Who may use the listeners, and with them the brokers' port. The default is everyone.
+                    items:
+                      properties:
+                        ipBlock:
+                          properties:
+                            cidr:
+                              type: string
+                            except:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        podSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      type: object
+                    type: array
+                type: object
+              tls:
+                description: TLS for clients. Leave it out for none.
+                properties:
+                  caDays:
+                    default: 3650
+                    description: The same for the operator's CA, which keeps its key when it is renewed.
+                    format: int32
+                    maximum: 36500.0
+                    minimum: 1.0
+                    type: integer
+                  certificateDays:
+                    default: 90
+                    description: How long a certificate from the operator is valid. It is renewed with a third of that left.
+                    format: int32
+                    maximum: 36500.0
+                    minimum: 1.0
+                    type: integer
+                  clientAuth:
+                    default: none
+                    description: Whether clients show a certificate. With optional they may come without one, but not with a bad one.
+                    enum:
+                    - none
+                    - optional
+                    - require
+                    type: string
+                  clientCaSecretName:
+                    description: A Secret in this namespace whose ca.crt signs the clients' certificates. The default is the servers' own CA.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  mode:
+                    default: enforcing
+                    description: With permissive, plain clients are served too.
+                    enum:
+                    - disabled
+                    - permissive
+                    - enforcing
+                    type: string
+                  secretName:
+                    description: |-
+                      A Secret in this namespace with tls.crt and tls.key, as cert-manager writes it. Without one, the operator
+                      issues the certificate from a CA of its own, whose certificate is in the ConfigMap CLUSTER-ca.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: client certificates need TLS; remove clientAuth, or choose another mode
+                  rule: self.mode != 'disabled' || self.clientAuth == 'none'
             type: object
           status:
             description: The cluster as the operator last saw it.
             properties:
+              certificateExpires:
+                description: When the certificate that the pods are given expires.
+                format: date-time
+                type: string
               conditions:
                 description: Ready, Degraded, Reconciled, UpToDate and Scaled.
                 items:
@@ -1728,6 +2263,40 @@ spec:
               inSync:
                 description: Brokers that are in sync and ready, out of all brokers.
                 type: string
+              listeners:
+                description: Where clients outside Kubernetes connect.
+                items:
+                  description: Where clients of a listener connect.
+                  properties:
+                    address:
+                      description: The nameserver address for its clients.
+                      type: string
+                    name:
+                      description: The listener's name.
+                      type: string
+                    services:
+                      description: 'Its Services: the nameservers'', and then the brokers''.'
+                      items:
+                        properties:
+                          address:
+                            description: What clients are given for it.
+                            type: string
+                          name:
+                            description: The Service's name.
+                            type: string
+                          nodePort:
+                            description: If the Service is deleted, it comes back with this node port.
+                            format: int32
+                            type: integer
+                        required:
+                        - name
+                        type: object
+                      type: array
+                  required:
+                  - name
+                  - services
+                  type: object
+                type: array
               masters:
                 description: Sets that have a master, out of all sets.
                 type: string

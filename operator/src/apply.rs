@@ -5,25 +5,26 @@ use std::time::Duration;
 use gantry_replication::{RECORD_ANNOTATION, Record};
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client};
-use ring::rand::SystemRandom;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::cluster::Cluster;
 use crate::error::cause;
 use crate::events::{Event, Events};
+use crate::member::Member;
 use crate::names::OPERATOR;
 use crate::observed::Observed;
 use crate::plan::{Action, Manifest, Plan, SECRET_KEY, Seed, Step};
-use crate::{Error, errands};
+use crate::{Error, errands, secrets};
 
-/// How long to wait for a deleted Service's IP before taking another.
-const IP_RELEASE: Duration = Duration::from_secs(5);
+/// How long to wait for a deleted Service's IP or node port before taking another.
+const RELEASE: Duration = Duration::from_secs(5);
 
 /// Returns the error that ended each chain or errand that did not finish.
 pub async fn apply(
     client: &Client,
     events: &Events,
+    member: &Member,
     cluster: &Cluster,
     observed: &Observed,
     plan: &Plan,
@@ -43,7 +44,7 @@ pub async fn apply(
         }
     }
     for errand in &plan.errands {
-        errors.extend(errands::run(observed, errand).await.err());
+        errors.extend(errands::run(member, observed, errand).await.err());
     }
     errors
 }
@@ -109,12 +110,16 @@ impl Target<'_> {
         let mut seeded = object.body.clone();
         let created = match seed {
             Seed::Nothing => self.apply(&seeded).await,
-            Seed::ClusterIp(ip) => match self.apply_with_ip(seeded, ip).await {
-                Err(refusal) if refuses_ip(&refusal) => return self.create_with_another_ip(ip, &refusal).await,
-                outcome => outcome,
-            },
+            Seed::ClusterIp(ip) => {
+                seeded["spec"]["clusterIP"] = json!(ip);
+                return self.create_as_before(&seeded, "clusterIP", &format!("IP {ip}")).await;
+            }
+            Seed::NodePort(port) => {
+                seeded["spec"]["ports"][0]["nodePort"] = json!(port);
+                return self.create_as_before(&seeded, "nodePort", &format!("node port {port}")).await;
+            }
             Seed::RandomKey => {
-                seeded["stringData"] = json!({SECRET_KEY: random_key()?});
+                seeded["stringData"] = json!({SECRET_KEY: secrets::random_key()?});
                 self.post_then_apply(seeded).await
             }
             Seed::PlaceholderRecord => {
@@ -126,22 +131,19 @@ impl Target<'_> {
         Ok(Event::normal("Created", format!("Created {object}")))
     }
 
-    /// The API server frees a Service's IP only after it has announced the deletion.
-    async fn apply_with_ip(&self, mut service: Value, ip: &str) -> kube::Result<()> {
-        service["spec"]["clusterIP"] = json!(ip);
-        let deadline = Instant::now() + IP_RELEASE;
-        loop {
-            match self.apply(&service).await {
-                Err(refusal) if refuses_ip(&refusal) && Instant::now() < deadline => sleep(IP_RELEASE / 10).await,
-                outcome => return outcome,
+    /// The API server frees what a Service had only after it has announced the deletion.
+    async fn create_as_before(&self, service: &Value, field: &str, former: &str) -> Result<Event, Error> {
+        let (object, deadline) = (self.manifest, Instant::now() + RELEASE);
+        let refusal = loop {
+            match self.apply(service).await {
+                Ok(()) => return Ok(Event::normal("Created", format!("Created {object}"))),
+                Err(error) if !refuses(&error, field) => return Err(Error::api("create", object)(error)),
+                Err(_) if Instant::now() < deadline => sleep(RELEASE / 10).await,
+                Err(refusal) => break cause(&refusal),
             }
-        }
-    }
-
-    async fn create_with_another_ip(&self, ip: &str, refusal: &kube::Error) -> Result<Event, Error> {
-        let object = self.manifest;
+        };
         self.apply(&object.body).await.map_err(Error::api("create", object))?;
-        Ok(Event::warning("AddressChanged", format!("Created {object} without its former IP {ip}: {}", cause(refusal))))
+        Ok(Event::warning("AddressChanged", format!("Created {object} without its former {former}: {refusal}")))
     }
 
     /// Fields that come by POST are not the applier's, so later applies, which lack them, do not remove them.
@@ -171,8 +173,8 @@ impl Target<'_> {
     }
 }
 
-fn refuses_ip(error: &kube::Error) -> bool {
-    matches!(error, kube::Error::Api(status) if status.is_invalid() && status.message.contains("clusterIP"))
+fn refuses(error: &kube::Error, field: &str) -> bool {
+    matches!(error, kube::Error::Api(status) if status.is_invalid() && status.message.contains(field))
 }
 
 fn post_params() -> PostParams {
@@ -181,9 +183,4 @@ fn post_params() -> PostParams {
 
 fn dynamic(body: Value) -> kube::Result<DynamicObject> {
     serde_json::from_value(body).map_err(kube::Error::SerdeError)
-}
-
-fn random_key() -> Result<String, Error> {
-    let bytes: [u8; 32] = ring::rand::generate(&SystemRandom::new()).map_err(|_| Error::NoRandomness)?.expose();
-    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
 }

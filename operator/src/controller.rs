@@ -7,6 +7,7 @@ use futures::StreamExt;
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Node, PersistentVolumeClaim, Pod, Secret, Service, ServiceAccount};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::core::{DeserializeGuard, PartialObjectMeta};
@@ -24,6 +25,7 @@ use crate::metrics::Metrics;
 use crate::names::CLUSTER_LABEL;
 use crate::reconcile::Reconciler;
 use crate::scope::Scope;
+use crate::validate::Installation;
 
 /// Guarded, so that one resource that cannot be read does not end the watch for all.
 type Watched = DeserializeGuard<RocketMqCluster>;
@@ -56,6 +58,7 @@ pub async fn run(client: Client, scope: &Scope, default_image: String, instance:
         watch::<ConfigMap>,
         watch::<Deployment>,
         watch::<Lease>,
+        watch::<NetworkPolicy>,
         watch::<PersistentVolumeClaim>,
         watch::<Pod>,
         watch::<PodDisruptionBudget>,
@@ -76,8 +79,8 @@ pub async fn run(client: Client, scope: &Scope, default_image: String, instance:
         .watches(nodes, cordoned, move |_| clusters.state().into_iter().map(|cluster| ObjectRef::from_obj(&*cluster)));
     let reconciler = Reconciler {
         events: Events::new(client.clone(), instance),
+        installation: Installation { default_image, namespace: client.default_namespace().to_owned() },
         client,
-        default_image,
         histories: Mutex::default(),
     };
     let context = Arc::new(Context { reconciler, backoff: Mutex::default(), metrics: Arc::clone(metrics) });

@@ -8,7 +8,7 @@ pub enum Error {
     NameTaken(String),
     #[error("the master of {set} did not {verb}: {source}")]
     Master { set: String, verb: &'static str, source: gantry_protocol::ClientError },
-    #[error("the system gave no random numbers for the replication key")]
+    #[error("the system gave no random numbers for a key")]
     NoRandomness,
     #[error("the API server did not answer in time")]
     Timeout,

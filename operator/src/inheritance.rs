@@ -1,4 +1,4 @@
-//! Which topics and groups a new set gets from the others, and which a leaving set leaves to its heir. It is pure.
+//! Which topics, groups and users a new set gets from the others, and what a leaving set leaves to its heir. It is pure.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,6 +17,11 @@ pub fn seed(sources: &[Inventory], own: &Inventory) -> Amendment {
     // Members are sent each time, because they lapse unless they are renewed.
     groups.retain(|name, item| !item.members.is_empty() || own.groups.get(*name) != Some(item));
     edits.extend(groups.into_values().map(Edit::PutGroup));
+
+    let users: BTreeMap<_, _> = sources.iter().rev().flat_map(|source| &source.users).collect();
+    edits.extend(own.users.keys().filter(|name| !users.contains_key(name)).cloned().map(Edit::DeleteUser));
+    let missing = users.into_iter().filter(|(name, user)| own.users.get(*name) != Some(user));
+    edits.extend(missing.map(|(_, user)| Edit::PutUser(user.clone())));
 
     let names: BTreeSet<_> = sources.iter().chain([own]).flat_map(|inventory| inventory.topics.keys()).collect();
     for name in names {
@@ -80,7 +85,7 @@ pub fn put(own: Option<&TopicItem>, config: TopicConfig, readers: BTreeSet<Strin
 
 #[cfg(test)]
 pub mod tests {
-    use gantry_protocol::body::SubscriptionGroupConfig;
+    use gantry_protocol::body::{SubscriptionGroupConfig, User};
 
     use super::*;
 
@@ -133,6 +138,17 @@ pub mod tests {
             summaries(seed(&[source], &own)),
             ["delete old", "delete gone", "held 1/1 4 {}", "narrower 8/2 6 {}"]
         );
+    }
+
+    #[test]
+    fn a_new_set_gets_every_user_as_the_first_set_has_it_and_loses_those_that_are_revoked() {
+        let with = |users: &[(&str, &str)]| {
+            let users = users.iter().map(|&(name, password)| (name.to_owned(), User::new(name, password))).collect();
+            Inventory { users, ..Inventory::default() }
+        };
+        let sources = [with(&[("same", "a"), ("changed", "new")]), with(&[("changed", "old")])];
+        let Amendment(edits) = seed(&sources, &with(&[("same", "a"), ("changed", "old"), ("revoked", "a")]));
+        assert_eq!(edits, [Edit::DeleteUser("revoked".into()), Edit::PutUser(User::new("changed", "new"))]);
     }
 
     #[test]

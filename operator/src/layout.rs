@@ -9,7 +9,7 @@ use crate::crd::Phase;
 use crate::health::health;
 use crate::names::{Fate, Set, set_index};
 use crate::observed::{Observed, capacity};
-use crate::plan::{config_problem, outdated};
+use crate::plan::{config_problem, has_every_file, outdated};
 use crate::validate::Settings;
 
 /// The spec's sets, and any other that the status or an object shows.
@@ -48,6 +48,7 @@ pub fn lay_out(cluster: &mut Cluster, settings: Option<&Settings>, observed: &Ob
 fn needs_stand_in(cluster: &Cluster, settings: &Settings, observed: &Observed, set: &Set) -> bool {
     set.wanted <= cluster.spec.brokers.min_in_sync.max(1)
         && config_problem(settings, observed, set).is_none()
+        && has_every_file(cluster, observed)
         && outdated(cluster, settings, observed, set).iter().any(|(_, pod)| health(pod).is_running())
 }
 

@@ -3,12 +3,13 @@
 //! Each change to a cluster or to one of its objects runs five steps: [`fetch`], [`validate`], [`plan`], `apply` and
 //! [`report`]. What to write and what to report are pure functions; `controller` joins them to the API, and `masters`
 //! to the brokers. Beside that, [`addresses`] keeps the brokers' Services pointed at pods that can serve, and
-//! [`declared`] keeps topics and groups as their resources have them.
+//! [`declared`] keeps topics, groups and users as their resources have them.
 
 pub mod addresses;
 mod apply;
 mod autoscale;
 mod backoff;
+pub mod certificates;
 pub mod cluster;
 pub mod controller;
 pub mod crd;
@@ -23,15 +24,19 @@ mod inheritance;
 pub mod layout;
 pub mod leader;
 mod masters;
+mod member;
 pub mod metrics;
 pub mod names;
+mod nameservers;
 pub mod observed;
+mod outside;
 pub mod plan;
 mod properties;
 mod quantity;
 mod reconcile;
 pub mod report;
 pub mod scope;
+mod secrets;
 pub mod validate;
 
 pub use error::Error;

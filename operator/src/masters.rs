@@ -1,7 +1,6 @@
 //! The operator's calls to the master of a set.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -13,13 +12,12 @@ use serde::de::DeserializeOwned;
 use crate::Error;
 use crate::cluster::Cluster;
 use crate::layout::known_sets;
+use crate::member::Member;
 use crate::names::{BROKER_PORT, Fate, Set};
 use crate::observed::Observed;
 use crate::plan::config_to_judge;
 use crate::validate::Settings;
 
-/// A master on a dead node looks ready for a while, and the rest of the cluster's work waits for its survey.
-const CONNECT_PATIENCE: Duration = Duration::from_secs(1);
 const SURVEY_PATIENCE: Duration = Duration::from_secs(3);
 const CALL_PATIENCE: Duration = Duration::from_secs(15);
 
@@ -30,18 +28,16 @@ pub struct Master {
 
 impl Master {
     /// Any replica of the set will do, since it passes requests on.
-    pub async fn at(set: &str, ip: Option<&str>) -> Result<Self, Error> {
+    pub async fn at(member: &Member, set: &str, ip: Option<&str>) -> Result<Self, Error> {
         let failed = |source| Error::Master { set: set.to_owned(), verb: "answer", source };
-        let ip: IpAddr =
-            ip.and_then(|ip| ip.parse().ok()).ok_or_else(|| failed(ClientError::Closed("it is not ready".into())))?;
-        let client =
-            Client::connect(SocketAddr::new(ip, BROKER_PORT as u16), CONNECT_PATIENCE).await.map_err(failed)?;
+        let client = member.dial(ip, BROKER_PORT).await.map_err(failed)?;
         Ok(Self { set: set.to_owned(), client })
     }
 
     /// By its pod, because the nodes may not route a new Service yet.
-    pub async fn of(observed: &Observed, set: &Set) -> Result<Self, Error> {
-        Self::at(&set.name, observed.master_pod(set).and_then(|pod| pod.status.as_ref()?.pod_ip.as_deref())).await
+    pub async fn of(member: &Member, observed: &Observed, set: &Set) -> Result<Self, Error> {
+        Self::at(member, &set.name, observed.master_pod(set).and_then(|pod| pod.status.as_ref()?.pod_ip.as_deref()))
+            .await
     }
 
     pub async fn inventory(&self) -> Result<Inventory, Error> {
@@ -52,6 +48,7 @@ impl Master {
             let page: Inventory = self.ask("list its topics", request, CALL_PATIENCE).await?;
             all.topics.extend(page.topics);
             all.groups.extend(page.groups);
+            all.users.extend(page.users);
             all.next = page.next;
             if all.next.is_none() {
                 return Ok(all);
@@ -96,6 +93,7 @@ impl Master {
 
 /// Asks every master that is ready how its set is doing, and what it makes of the wanted config.
 pub async fn survey(
+    member: &Member,
     cluster: &Cluster,
     settings: &Settings,
     observed: &Observed,
@@ -104,7 +102,8 @@ pub async fn survey(
     let asked = sets.filter(|set| set.fate != Fate::Removed && observed.master_pod(set).is_some()).map(async |set| {
         let request =
             Command::request(request::SURVEY_SET).with_body(config_to_judge(cluster, settings, &set).into_bytes());
-        let answer = async { Master::of(observed, &set).await?.ask("answer", request, SURVEY_PATIENCE).await }.await;
+        let answer =
+            async { Master::of(member, observed, &set).await?.ask("answer", request, SURVEY_PATIENCE).await }.await;
         (set.name, answer.map_err(|error: Error| error.to_string()))
     });
     join_all(asked).await.into_iter().collect()

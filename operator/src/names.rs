@@ -11,6 +11,10 @@ pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const CLUSTER_LABEL: &str = "rocketmq.gantry.dev/cluster";
 pub const SET_LABEL: &str = "rocketmq.gantry.dev/set";
 pub const ROLE_LABEL: &str = "rocketmq.gantry.dev/role";
+/// On the Services of a listener.
+pub const LISTENER_LABEL: &str = "rocketmq.gantry.dev/listener";
+/// On a user's Secret: the user's cluster.
+pub const USER_OF_LABEL: &str = "rocketmq.gantry.dev/user-of";
 /// Kubernetes puts it on each pod of a StatefulSet.
 pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 
@@ -20,7 +24,7 @@ pub const MANIFEST_ANNOTATION: &str = "rocketmq.gantry.dev/manifest";
 pub const REVISION_ANNOTATION: &str = "rocketmq.gantry.dev/revision";
 /// On a broker pod: the Service IP that it was started with.
 pub const ADDRESS_ANNOTATION: &str = "rocketmq.gantry.dev/address";
-/// On a broker pod: a digest of the live config keys. A change makes the kubelet renew the pod's files at once.
+/// On a pod: a digest of what it reads while it runs. A change makes the kubelet renew the pod's files at once.
 pub const CONFIG_ANNOTATION: &str = "rocketmq.gantry.dev/config";
 /// On a cluster: while it is `true`, the operator starts and repairs nothing.
 pub const PAUSED_ANNOTATION: &str = "rocketmq.gantry.dev/paused";
@@ -33,6 +37,8 @@ pub const POINTED_BY_ANNOTATION: &str = "rocketmq.gantry.dev/pointed-by";
 pub const DATA_VOLUME: &str = "data";
 
 pub const NAMESRV_PORT: i32 = 9876;
+/// The nameservers have a port for each listener, from this one up.
+pub const FIRST_LISTENER_PORT: i32 = 9880;
 pub const BROKER_PORT: i32 = 10911;
 pub const VIP_PORT: i32 = BROKER_PORT - 2;
 pub const REPLICATION_PORT: i32 = BROKER_PORT + 1;
@@ -50,6 +56,34 @@ pub fn namesrv_headless(cluster: &str) -> String {
 
 pub fn replication_secret(cluster: &str) -> String {
     format!("{cluster}-replication")
+}
+
+/// The Secret with the operator's CA, and the ConfigMap with the certificate that clients should trust.
+pub fn authority(cluster: &str) -> String {
+    format!("{cluster}-ca")
+}
+
+/// The Secret with the certificate that the pods serve.
+pub fn server_certificates(cluster: &str) -> String {
+    format!("{cluster}-mounted-tls")
+}
+
+/// The Secret with the `plain_acl.yml` that the brokers read.
+pub fn accounts(cluster: &str) -> String {
+    format!("{cluster}-mounted-acl")
+}
+
+/// The Secret with the keys of a `RocketMQUser`.
+pub fn credentials(user: &str) -> String {
+    format!("{user}-credentials")
+}
+
+pub fn network_policy(cluster: &str) -> String {
+    format!("{cluster}-rocketmq")
+}
+
+pub fn listener_port_name(listener: &str) -> String {
+    format!("from-{listener}")
 }
 
 /// A nameserver Service's address from any namespace, whatever the cluster's DNS domain is.

@@ -1,21 +1,21 @@
 //! What exists of one cluster, and the questions that planning and reporting ask about it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gantry_protocol::scaling::Survey;
 use gantry_replication::{Leadership, RECORD_ANNOTATION, Record, RecordError, ReplicaId};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Service};
+use k8s_openapi::api::core::v1::{NodeAddress, PersistentVolumeClaim, Pod, Secret, Service};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{Resource, ResourceExt};
 
 use crate::cluster::controller_of;
 use crate::health::{Health, health};
-use crate::names::{COMPONENT_LABEL, DATA_VOLUME, POD_NAME_LABEL, Set, ordinal};
+use crate::names::{COMPONENT_LABEL, DATA_VOLUME, LISTENER_LABEL, POD_NAME_LABEL, Set, ordinal};
 
-/// Holds no object that belongs to someone else.
-#[derive(Clone, Debug, Default)]
+/// Holds no object that belongs to someone else, except for the Secrets that the spec names.
+#[derive(Clone, Default)]
 pub struct Observed {
     /// The kind and metadata of every object that the operator makes, those below included.
     pub objects: Vec<(String, ObjectMeta)>,
@@ -24,7 +24,13 @@ pub struct Observed {
     pub stateful_sets: Vec<StatefulSet>,
     pub pods: Vec<Pod>,
     pub claims: Vec<PersistentVolumeClaim>,
+    pub secrets: Vec<Secret>,
+    pub given_secrets: Vec<Secret>,
     pub cordoned_nodes: Vec<String>,
+    /// Of the pods' nodes, if a listener needs them.
+    pub node_addresses: BTreeMap<String, Vec<NodeAddress>>,
+    /// By nameserver pod and listener, the brokers' addresses that it gives there.
+    pub advertised: BTreeMap<(String, String), BTreeSet<String>>,
     /// By set, what its master said or why it did not. A set whose master is not ready has not been asked.
     pub surveys: BTreeMap<String, Result<Survey, String>>,
 }
@@ -33,6 +39,18 @@ impl Observed {
     pub fn metadata(&self, kind: &str, name: &str) -> Option<&ObjectMeta> {
         let found = self.objects.iter().find(|(its_kind, meta)| its_kind == kind && meta.name.as_deref() == Some(name));
         found.map(|(_, metadata)| metadata)
+    }
+
+    pub fn secret(&self, name: &str) -> Option<&Secret> {
+        named(&self.secrets, name)
+    }
+
+    pub fn given_secret(&self, name: &str) -> Option<&Secret> {
+        named(&self.given_secrets, name)
+    }
+
+    pub fn service(&self, name: &str) -> Option<&Service> {
+        named(&self.services, name)
     }
 
     pub fn service_ip(&self, name: &str) -> Option<&str> {
@@ -99,8 +117,8 @@ impl Observed {
     }
 
     pub fn surplus_services(&self, set: &Set) -> Vec<&Service> {
-        let services = numbered(&self.services, &set.name).into_iter();
-        services.filter(|(replica, _)| replica.0 >= set.replicas).map(|(_, service)| service).collect()
+        let is_surplus = |service: &&Service| replica_of(service, &set.name).is_some_and(|it| it.0 >= set.replicas);
+        self.services.iter().filter(is_surplus).collect()
     }
 
     /// The nameserver pods that are neither leaving nor left over from an eviction.
@@ -117,6 +135,12 @@ impl Observed {
 pub fn record_in(lease: &Lease) -> Result<Record, RecordError> {
     let annotation = lease.annotations().get(RECORD_ANNOTATION).map(String::as_str);
     Record::from_annotation(annotation, lease.metadata.uid.as_deref().unwrap_or_default())
+}
+
+/// Whose address a Service is, inside or on a listener.
+pub fn replica_of(service: &Service, set: &str) -> Option<ReplicaId> {
+    let suffix = service.labels().get(LISTENER_LABEL).map(|listener| format!("-{listener}")).unwrap_or_default();
+    ordinal(set, service.metadata.name.as_deref()?.strip_suffix(&suffix)?).map(ReplicaId)
 }
 
 pub fn selected_pod(service: &Service) -> Option<&str> {

@@ -17,6 +17,11 @@ impl Properties {
     }
 
     #[must_use]
+    pub fn with_any(self, key: &str, value: Option<impl Display>) -> Self {
+        value.into_iter().fold(self, |properties, value| properties.with(key, value))
+    }
+
+    #[must_use]
     pub fn only(&self, is_kept: impl Fn(&str) -> bool) -> Self {
         Self(self.0.iter().filter(|(key, _)| is_kept(key)).map(|(key, value)| (key.clone(), value.clone())).collect())
     }

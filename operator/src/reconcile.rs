@@ -15,21 +15,24 @@ use crate::crd::{ClusterSpec, ClusterStatus, RocketMqCluster};
 use crate::events::{Event, Events};
 use crate::fetch::fetch;
 use crate::layout::lay_out;
-use crate::names::{Fate, OPERATOR};
+use crate::member::Member;
+use crate::names::{self, Fate, OPERATOR};
 use crate::observed::Observed;
 use crate::plan::{Action, Manifest, Notes, Step, plan};
 use crate::report::{self, Outcome};
-use crate::validate::{InvalidSpec, validate};
-use crate::{Error, masters};
+use crate::validate::{Installation, InvalidSpec, validate};
+use crate::{Error, masters, nameservers, outside};
 
 /// For what no watch tells of: the progress of a set's brokers, and their load and disks.
 const BUSY_POLL: Duration = Duration::from_secs(3);
 const WATCHFUL_POLL: Duration = Duration::from_secs(10);
+/// The Secrets that a spec names are not watched, since they lack the label.
+const SECRET_POLL: Duration = Duration::from_secs(30);
 
 pub struct Reconciler {
     pub client: Client,
     pub events: Events,
-    pub default_image: String,
+    pub installation: Installation,
     pub histories: Mutex<Histories>,
 }
 
@@ -48,16 +51,18 @@ impl Reconciler {
         }
 
         let mut observed = fetch(&self.client, &cluster).await.map_err(Error::api("read", "the cluster's objects"))?;
-        let settings = validate(&cluster.spec, &self.default_image);
+        let settings = validate(&cluster.spec, &self.installation);
+        let member = Member::new(observed.secret(&names::replication_secret(name)));
         if let Ok(settings) = &settings {
-            observed.surveys = masters::survey(&cluster, settings, &observed).await;
+            observed.surveys = masters::survey(&member, &cluster, settings, &observed).await;
         }
+        observed.advertised = nameservers::advertised(&member, &cluster, &observed).await;
         lay_out(&mut cluster, settings.as_ref().ok(), &observed);
         let (outcome, errors, poll) = match settings {
             Ok(settings) => {
                 let mut plan = plan(&cluster, &settings, &observed, Timestamp::now());
                 plan.chains.extend(self.autoscale(&cluster, &observed).map(|step| vec![step]));
-                let errors = apply(&self.client, &self.events, &cluster, &observed, &plan).await;
+                let errors = apply(&self.client, &self.events, &member, &cluster, &observed, &plan).await;
                 let poll = poll(&cluster, &observed, &plan.notes);
                 (Outcome::applied(plan.notes, &errors), errors, poll)
             }
@@ -106,10 +111,16 @@ fn poll(cluster: &Cluster, observed: &Observed, notes: &Notes) -> Option<Duratio
     let (brokers, has_masters) = (&cluster.spec.brokers, !observed.surveys.is_empty());
     let is_clearing =
         cluster.all_sets.iter().any(|set| set.fate == Fate::Removed || !observed.surplus_services(set).is_empty());
-    if is_clearing || (has_masters && !(notes.rolling.is_empty() && notes.scaling.is_empty())) {
+    let is_busy = !(notes.rolling.is_empty() && notes.scaling.is_empty())
+        || outside::waiting_for(cluster, observed, None).is_some();
+    if is_clearing || (has_masters && is_busy) {
         return Some(BUSY_POLL);
     }
-    (has_masters && (brokers.autoscaling.is_some() || brokers.storage.auto_grow.is_some())).then_some(WATCHFUL_POLL)
+    let follows_load = has_masters && (brokers.autoscaling.is_some() || brokers.storage.auto_grow.is_some());
+    if follows_load || !notes.problems.is_empty() {
+        return Some(WATCHFUL_POLL);
+    }
+    (!cluster.spec.given_secrets().is_empty()).then_some(SECRET_POLL)
 }
 
 /// A cluster whose spec cannot be read comes with the default spec, which must not be acted on.

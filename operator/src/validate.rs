@@ -2,13 +2,21 @@
 
 use serde_json::Value;
 
-use crate::crd::{ClusterSpec, Config};
+use crate::crd::{ClusterSpec, Config, Listener, TARGET};
+use crate::outside::is_host;
 use crate::properties::Properties;
+
+/// How the operator itself is set up.
+pub struct Installation {
+    pub default_image: String,
+    pub namespace: String,
+}
 
 /// What the spec comes to, once it is known to be usable.
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub image: String,
+    pub operator_namespace: String,
     pub broker: Properties,
     pub namesrv: Properties,
 }
@@ -22,14 +30,33 @@ pub enum InvalidSpec {
     Key { field: &'static str, key: String },
     #[error("{field}.{key} must be a string, a number or a boolean")]
     Value { field: &'static str, key: String },
+    #[error("listener {listener} has the advertisedHost {host:?}; give a host name or an IPv4 address, without a port")]
+    Host { listener: String, host: String },
+    #[error("listener {listener} has the annotation {key:?}; those under rocketmq.gantry.dev/ are the operator's")]
+    Annotation { listener: String, key: String },
 }
 
-pub fn validate(spec: &ClusterSpec, default_image: &str) -> Result<Settings, InvalidSpec> {
+pub fn validate(spec: &ClusterSpec, installation: &Installation) -> Result<Settings, InvalidSpec> {
+    spec.listeners.iter().try_for_each(check_listener)?;
     Ok(Settings {
-        image: spec.image.as_deref().unwrap_or(default_image).to_owned(),
+        image: spec.image.as_deref().unwrap_or(&installation.default_image).to_owned(),
+        operator_namespace: installation.namespace.clone(),
         broker: properties("spec.brokers.config", &spec.brokers.config)?,
         namesrv: properties("spec.nameServers.config", &spec.name_servers.config)?,
     })
+}
+
+fn check_listener(listener: &Listener) -> Result<(), InvalidSpec> {
+    let overrides = || listener.bootstrap.iter().chain(listener.brokers.iter().map(|broker| &broker.overrides));
+    let mut hosts = overrides().map(|it| &it.advertised_host).chain([&listener.advertised_host]).flatten();
+    if let Some(host) = hosts.find(|host| !is_host(&host.replace(TARGET, "name"))) {
+        return Err(InvalidSpec::Host { listener: listener.name.clone(), host: host.clone() });
+    }
+    let mut keys = overrides().flat_map(|it| it.annotations.keys()).chain(listener.annotations.keys());
+    match keys.find(|key| key.starts_with("rocketmq.gantry.dev/")) {
+        Some(key) => Err(InvalidSpec::Annotation { listener: listener.name.clone(), key: key.clone() }),
+        None => Ok(()),
+    }
 }
 
 fn properties(field: &'static str, config: &Config) -> Result<Properties, InvalidSpec> {
@@ -52,8 +79,24 @@ mod tests {
     use super::*;
 
     fn broker_file(config: Value) -> Result<String, String> {
-        let spec = serde_json::from_value(json!({"brokers": {"config": config}})).unwrap();
-        validate(&spec, "image").map(|settings| settings.broker.to_string()).map_err(|error| error.to_string())
+        validated(json!({"brokers": {"config": config}})).map(|settings| settings.broker.to_string())
+    }
+
+    fn validated(spec: Value) -> Result<Settings, String> {
+        let installation = Installation { default_image: "image".into(), namespace: "gantry".into() };
+        validate(&serde_json::from_value(spec).unwrap(), &installation).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_host_that_would_read_as_more_than_a_host_is_refused() {
+        let with = |host| {
+            validated(json!({"listeners": [{"name": "a", "type": "NodePort", "bootstrap": {"advertisedHost": host}}]}))
+        };
+        assert!(with("{name}.mq.example.com").is_ok() && with("203.0.113.7").is_ok());
+        for host in ["mq:9876", "a,b/c=d", "mq\nlistenPort=1", "", "::1", "{pod}.example.com"] {
+            let error = with(host).unwrap_err();
+            assert!(error.starts_with(&format!("listener a has the advertisedHost {host:?}")), "{error}");
+        }
     }
 
     #[test]

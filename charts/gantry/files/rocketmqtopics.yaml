@@ -122,7 +122,7 @@ spec:
             - message: RocketMQ cannot rename; keep name as it was, and make another resource instead
               rule: has(self.name) == has(oldSelf.name) && (!has(self.name) || self.name == oldSelf.name)
           status:
-            description: The topic or group as the operator last saw it.
+            description: The resource as the operator last saw it.
             properties:
               conditions:
                 description: Ready.

@@ -1,4 +1,4 @@
-# Whoever may view or edit a namespace may do the same with its clusters, topics and groups.
+# Whoever may view or edit a namespace may do the same with its clusters, topics, groups and users.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -8,7 +8,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [rocketmq.gantry.dev]
-    resources: [rocketmqclusters, rocketmqclusters/scale, rocketmqconsumergroups, rocketmqtopics]
+    resources: [rocketmqclusters, rocketmqclusters/scale, rocketmqconsumergroups, rocketmqtopics, rocketmqusers]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -20,5 +20,5 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [rocketmq.gantry.dev]
-    resources: [rocketmqclusters, rocketmqclusters/scale, rocketmqconsumergroups, rocketmqtopics]
+    resources: [rocketmqclusters, rocketmqclusters/scale, rocketmqconsumergroups, rocketmqtopics, rocketmqusers]
     verbs: [create, update, patch, delete, deletecollection]

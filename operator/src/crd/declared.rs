@@ -153,7 +153,7 @@ impl Default for Retry {
     }
 }
 
-/// The topic or group as the operator last saw it.
+/// The resource as the operator last saw it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DeclaredStatus {

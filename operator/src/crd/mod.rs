@@ -1,13 +1,16 @@
-//! The `RocketMQCluster` resource, and those for its topics and groups. Doc comments here become the text of `kubectl explain`.
+//! The `RocketMQCluster` resource, and those for its topics, groups and users. Doc comments here become the text of `kubectl explain`.
 
 #![expect(clippy::duplicated_attributes, reason = "each printer column has its own type_")]
 
 mod declared;
 mod definition;
+mod listener;
 mod pod;
 mod rules;
 mod scaling;
+mod security;
 mod status;
+mod user;
 
 use std::collections::BTreeMap;
 
@@ -21,11 +24,14 @@ pub use declared::{
     TopicType,
 };
 pub use definition::crd_files;
+pub use listener::{Listener, ListenerStatus, ListenerType, OutsideServiceStatus, Overrides, TARGET};
 pub use pod::PodSettings;
 pub use scaling::{AutoGrow, Autoscaling};
+pub use security::{Acl, ClientAuth, NetworkPeers, Tls, TlsMode};
 pub use status::{
     ClusterStatus, ElectionStatus, ForcedPromotionStatus, NameServersStatus, Phase, ReplicaStatus, SetStatus,
 };
+pub use user::{Action, Right, RocketMqUser, SecretKey};
 
 /// Keys of a `.properties` file, with values as YAML typed them.
 pub type Config = BTreeMap<String, serde_json::Value>;
@@ -81,6 +87,43 @@ pub struct ClusterSpec {
     pub name_servers: NameServers,
     /// The brokers, which hold the messages.
     pub brokers: Brokers,
+    /// TLS for clients. Leave it out for none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
+    /// Users and their rights. Leave it out to let every client do everything.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub acl: Option<Acl>,
+    /// Ways in for clients outside Kubernetes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub listeners: Vec<Listener>,
+    /// Keeps out everyone but these, the cluster's own pods and the operator. Leave it out for no NetworkPolicy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network_policy: Option<NetworkPeers>,
+    /// How brokers and nameservers write their logs. The default is text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String", extend("enum" = ["text", "json"]))]
+    pub log_format: Option<String>,
+}
+
+impl ClusterSpec {
+    pub fn tls_in_use(&self) -> Option<&Tls> {
+        self.tls.as_ref().filter(|tls| tls.mode != TlsMode::Disabled)
+    }
+
+    pub fn acl_in_use(&self) -> Option<&Acl> {
+        self.acl.as_ref().filter(|acl| acl.enabled)
+    }
+
+    pub fn accounts_secret(&self) -> Option<&String> {
+        self.acl_in_use()?.secret_name.as_ref()
+    }
+
+    /// The user's own Secrets that the cluster needs.
+    pub fn given_secrets(&self) -> Vec<&String> {
+        let of_tls = self.tls_in_use().into_iter().flat_map(|tls| [&tls.secret_name, &tls.client_ca_secret_name]);
+        of_tls.flatten().chain(self.accounts_secret()).collect()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -66,6 +66,21 @@ const CLUSTER_RULES: &[Row] = &[
          (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)",
         "existing volumes cannot move to another class; keep storageClassName as it was",
     ),
+    (
+        "spec.tls",
+        "self.mode != 'disabled' || self.clientAuth == 'none'",
+        "client certificates need TLS; remove clientAuth, or choose another mode",
+    ),
+    (
+        "spec.listeners",
+        "self.all(l, l.name.matches('^[a-z][a-z0-9]*$') && l.name != 'headless')",
+        "name a listener with a small letter and then small letters or digits, and not headless",
+    ),
+    (
+        "spec.listeners",
+        "self.all(l, l.type == 'LoadBalancer' || !(has(l.loadBalancerClass) || has(l.loadBalancerSourceRanges)))",
+        "loadBalancerClass and loadBalancerSourceRanges have no effect on a NodePort; remove them",
+    ),
 ];
 
 const POD_RULES: &[Row] = &[
@@ -85,6 +100,29 @@ const POD_RULES: &[Row] = &[
         "podAnnotations",
         "self.all(k, !k.startsWith('rocketmq.gantry.dev/'))",
         "remove annotations under rocketmq.gantry.dev/, which the operator sets",
+    ),
+    // The rest would reach beyond the namespace, where no Pod Security level or quota forbids them.
+    (
+        "podAnnotations",
+        "self.all(k, !k.startsWith('container.apparmor.security.beta.kubernetes.io/'))",
+        "remove the AppArmor annotation; securityContext.appArmorProfile chooses a profile",
+    ),
+    (
+        "securityContext",
+        "(!has(self.appArmorProfile) || self.appArmorProfile.type != 'Unconfined') && !has(self.windowsOptions) && \
+         (!has(self.seLinuxOptions) || \
+         !(has(self.seLinuxOptions.user) || has(self.seLinuxOptions.role) || has(self.seLinuxOptions.type)))",
+        "pods stay confined; remove windowsOptions, an Unconfined appArmorProfile, and seLinuxOptions other than level",
+    ),
+    (
+        "priorityClassName",
+        "!self.startsWith('system-')",
+        "choose a priority class of your own; those of the system would evict any pod of any namespace",
+    ),
+    (
+        "affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution",
+        "self.all(term, !has(term.namespaces) && !has(term.namespaceSelector))",
+        "remove namespaces and namespaceSelector, or only prefer this rule; it would keep others' pods off nodes",
     ),
 ];
 
@@ -115,6 +153,12 @@ const TOPIC_RULES: &[Row] = &[
 const GROUP_RULES: &[Row] =
     &[("spec.retry.delaySeconds", "self.all(delay, delay >= 1)", "give delays of at least 1 second")];
 
+const USER_RULES: &[Row] = &[(
+    "spec",
+    "!self.admin || !(has(self.topics) || has(self.groups))",
+    "an admin may do everything; remove either admin, or topics and groups",
+)];
+
 fn rules(rows: &[Row]) -> impl Iterator<Item = Rule> {
     rows.iter().map(|&(path, rule, message)| Rule { path: path.to_owned(), rule, message })
 }
@@ -125,6 +169,10 @@ pub fn of_topics() -> Vec<Rule> {
 
 pub fn of_groups() -> Vec<Rule> {
     rules(DECLARED_RULES).chain(rules(GROUP_RULES)).collect()
+}
+
+pub fn of_users() -> Vec<Rule> {
+    rules(DECLARED_RULES).chain(rules(USER_RULES)).collect()
 }
 
 pub fn of_clusters() -> Vec<Rule> {
@@ -140,13 +188,16 @@ type OwnedKeys = &'static [(&'static [&'static str], &'static str)];
 const OWNED_BROKER_KEYS: OwnedKeys = &[
     (&["brokerClusterName", "brokerName"], "names come from metadata.name"),
     (
-        &["brokerId", "brokerRole", "haMasterAddress", "electionLease", "replicaId", "nodeName", "haSecretFile"],
+        &["brokerId", "brokerRole", "haMasterAddress", "electionLease", "replicaId", "nodeName"],
         "the replicas of a set elect their master, and the operator sets that up",
     ),
     (
         &["brokerIP1", "brokerIP2", "bindAddress", "listenPort", "haListenPort", "httpPort", "namesrvAddr"],
         "the operator sets addresses and ports to match its Services",
     ),
+    (&["namesrvAddressServer"], "brokers register only with their own cluster's nameservers"),
+    (&["authenticationEnabled", "authorizationEnabled", "aclFile"], "it follows from spec.acl"),
+    (&["initAuthenticationUser"], "its password would be in a ConfigMap; make a RocketMQUser with admin: true"),
     (&["startHidden"], "the operator decides when a set enters the routes"),
     (&["storePathRootDir", "storePathCommitLog"], "the store is on the volume of spec.brokers.storage"),
 ];
@@ -155,6 +206,22 @@ const OWNED_NAMESRV_KEYS: OwnedKeys = &[
     (&["bindAddress", "listenPort", "httpPort"], "the operator sets addresses and ports to match its Services"),
     (&["kvConfigPath"], "the operator chooses where files are"),
     (&["expectedBrokerNames", "brokerAddresses"], "it follows from spec.brokers"),
+    (&["listeners", "advertisedAddresses"], "it follows from spec.listeners"),
+];
+
+const OWNED_SHARED_KEYS: OwnedKeys = &[
+    (&["haSecretFile"], "the operator makes the cluster's key"),
+    (&["aclEnable"], "it follows from spec.acl"),
+    (
+        &[
+            "tls.server.mode",
+            "tls.server.certPath",
+            "tls.server.keyPath",
+            "tls.server.need.client.auth",
+            "tls.server.trustCertPath",
+        ],
+        "it follows from spec.tls",
+    ),
 ];
 
 pub fn broker_config(_: &mut SchemaGenerator) -> Schema {
@@ -169,7 +236,7 @@ pub fn namesrv_config(_: &mut SchemaGenerator) -> Schema {
 /// owned key is declared as a field that no value satisfies.
 fn config_without(owned: OwnedKeys) -> Schema {
     let mut properties = Map::new();
-    for (keys, why) in owned {
+    for (keys, why) in owned.iter().chain(OWNED_SHARED_KEYS) {
         for key in *keys {
             let refusal: Value = json!({
                 "description": format!("Not allowed: {why}."),

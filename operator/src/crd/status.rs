@@ -4,6 +4,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::ListenerStatus;
+
 /// The cluster as the operator last saw it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -27,6 +29,12 @@ pub struct ClusterStatus {
     pub restart: Option<String>,
     /// Where clients connect.
     pub name_servers: NameServersStatus,
+    /// Where clients outside Kubernetes connect.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub listeners: Vec<ListenerStatus>,
+    /// When the certificate that the pods are given expires.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate_expires: Option<Time>,
     /// The replica sets.
     pub sets: Vec<SetStatus>,
 }

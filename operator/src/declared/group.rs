@@ -4,7 +4,7 @@ use gantry_protocol::body::{SubscriptionGroupConfig, TopicConfig};
 use gantry_protocol::name::{dead_letter_topic, retry_topic};
 use gantry_protocol::scaling::{Edit, GroupItem};
 
-use super::resource::{Declared, Edits, Holder, Standing};
+use super::resource::{Data, Declared, Edits, Holder, Standing};
 use super::topic::delete_everywhere;
 use crate::crd::{DeclaredStatus, GroupSpec, RocketMqConsumerGroup, WhenDeleted};
 
@@ -17,12 +17,14 @@ impl Declared for RocketMqConsumerGroup {
         self.spec.name.as_deref().or(self.metadata.name.as_deref()).unwrap_or_default()
     }
 
-    fn when_deleted(&self) -> WhenDeleted {
-        self.spec.when_deleted
-    }
-
     fn status(&self) -> Option<&DeclaredStatus> {
         self.status.as_ref()
+    }
+}
+
+impl Data for RocketMqConsumerGroup {
+    fn when_deleted(&self) -> WhenDeleted {
+        self.spec.when_deleted
     }
 
     fn converge(&self, holders: &[Holder]) -> (Edits, Standing) {

@@ -1,12 +1,16 @@
-//! Keeps topics and groups as their `RocketMQTopic` and `RocketMQConsumerGroup` resources have them.
+//! Keeps topics, groups and users as their resources have them.
 //!
 //! All the resources of one cluster are handled in one `round`, so that thousands cost a few calls to its masters.
-//! `topic` and `group` decide the edits, and `resource` what both kinds have in common; those three are pure.
+//! `topic`, `group` and `user` decide the edits, and `task` and `resource` what they have in common; those are pure.
 
+mod credentials;
 mod group;
+mod reach;
 mod resource;
 mod round;
+mod task;
 mod topic;
+mod user;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -21,7 +25,7 @@ use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use self::resource::Declared;
-use crate::crd::{RocketMqConsumerGroup, RocketMqTopic};
+use crate::crd::{RocketMqConsumerGroup, RocketMqTopic, RocketMqUser};
 use crate::metrics::Metrics;
 use crate::scope::Scope;
 
@@ -42,7 +46,8 @@ type Cache<K> = Store<DeserializeGuard<K>>;
 pub async fn run(client: Client, scope: &Scope, metrics: &Metrics) {
     let (topics, topic_changes) = cache::<RocketMqTopic>(scope.api(&client));
     let (groups, group_changes) = cache::<RocketMqConsumerGroup>(scope.api(&client));
-    let mut changes = stream::select(topic_changes, group_changes);
+    let (users, user_changes) = cache::<RocketMqUser>(scope.api(&client));
+    let mut changes = stream::select_all([topic_changes, group_changes, user_changes]);
     let (mut due, mut running, mut rounds) = (HashMap::<Key, Instant>::new(), HashSet::new(), FuturesUnordered::new());
     loop {
         let waiting = due.iter().filter(|(key, _)| !running.contains(*key) && running.len() < CONCURRENT_CLUSTERS);
@@ -56,10 +61,10 @@ pub async fn run(client: Client, scope: &Scope, metrics: &Metrics) {
             () = sleep_until(next.as_ref().map_or_else(Instant::now, |(_, at)| *at)), if next.is_some() => {
                 let Some((key, _)) = next else { continue };
                 due.remove(&key);
-                let (topics, groups) = (of_cluster(&topics, &key), of_cluster(&groups, &key));
-                if !(topics.is_empty() && groups.is_empty()) {
+                let its = Resources { topics: of_cluster(&topics, &key), groups: of_cluster(&groups, &key), users: of_cluster(&users, &key) };
+                if !(its.topics.is_empty() && its.groups.is_empty() && its.users.is_empty()) {
                     running.insert(key.clone());
-                    rounds.push(one_round(client.clone(), metrics, key, topics, groups));
+                    rounds.push(one_round(client.clone(), metrics, key, its));
                 }
                 continue;
             }
@@ -71,28 +76,31 @@ pub async fn run(client: Client, scope: &Scope, metrics: &Metrics) {
     }
 }
 
-/// Returns how soon the cluster needs another.
-async fn one_round(
-    client: Client,
-    metrics: &Metrics,
-    key: Key,
+/// Of one cluster.
+struct Resources {
     topics: Vec<Arc<DeserializeGuard<RocketMqTopic>>>,
     groups: Vec<Arc<DeserializeGuard<RocketMqConsumerGroup>>>,
-) -> (Key, Duration) {
-    let (topics, groups) = (readable(&topics), readable(&groups));
+    users: Vec<Arc<DeserializeGuard<RocketMqUser>>>,
+}
+
+/// Returns how soon the cluster needs another.
+async fn one_round(client: Client, metrics: &Metrics, key: Key, its: Resources) -> (Key, Duration) {
+    let (topics, groups, users) = (readable(&its.topics), readable(&its.groups), readable(&its.users));
     let began = std::time::Instant::now();
-    let outcome = timeout(DEADLINE, round::run(&client, &key.0, &key.1, &topics, &groups)).await;
+    let outcome = timeout(DEADLINE, round::run(&client, &key.0, &key.1, &topics, &groups, &users)).await;
     let outcome = outcome.unwrap_or(Err(crate::Error::Timeout));
+    let error = outcome.as_ref().err();
     if !topics.is_empty() {
-        metrics.reconciled::<RocketMqTopic>(began, outcome.as_ref().err());
+        metrics.reconciled::<RocketMqTopic>(began, error);
     }
     if !groups.is_empty() {
-        metrics.reconciled::<RocketMqConsumerGroup>(began, outcome.as_ref().err());
+        metrics.reconciled::<RocketMqConsumerGroup>(began, error);
     }
-    if let Err(error) = &outcome
-        && !error.is_lost_race()
-    {
-        tracing::warn!(namespace = key.0, cluster = key.1, cause = ?error.to_string(), "topics and groups are not in step");
+    if !users.is_empty() {
+        metrics.reconciled::<RocketMqUser>(began, error);
+    }
+    if let Some(cause) = error.filter(|error| !error.is_lost_race()).map(ToString::to_string) {
+        tracing::warn!(namespace = key.0, cluster = key.1, ?cause, "topics, groups and users are not in step");
     }
     (key, if matches!(outcome, Ok(true)) { RESYNC } else { RETRY })
 }

@@ -1,4 +1,4 @@
-//! What topic and group resources have in common: who owns a name, deletion, and the status.
+//! What topic, group and user resources have in common: who owns a name, deletion, and the status.
 
 use std::collections::HashMap;
 
@@ -12,7 +12,7 @@ use crate::events::printable;
 use crate::fetch::Kind;
 use crate::finding::Finding;
 
-/// Only on resources whose deletion deletes data.
+/// Only on resources whose deletion deletes data or revokes a user.
 pub const FINALIZER: &str = "rocketmq.gantry.dev/delete-data";
 const MESSAGE_LIMIT: usize = 1024;
 
@@ -38,11 +38,17 @@ pub struct Standing {
 }
 
 pub trait Declared: Kind {
+    const HAS_LAG: bool = true;
+
     fn cluster(&self) -> &str;
     /// Its name in RocketMQ.
     fn claimed(&self) -> &str;
-    fn when_deleted(&self) -> WhenDeleted;
     fn status(&self) -> Option<&DeclaredStatus>;
+}
+
+/// A topic or a group.
+pub trait Data: Declared {
+    fn when_deleted(&self) -> WhenDeleted;
     fn converge(&self, holders: &[Holder]) -> (Edits, Standing);
     fn remove(&self, holders: &[Holder]) -> Edits;
 }
@@ -80,7 +86,7 @@ pub fn status<K: Declared>(resource: &K, seen: Result<Standing, Finding>, now: T
     let (sets, lag, problem) = match seen {
         Ok(Standing { sets, lag, problem }) => {
             let is_near = |was: &u64| was.abs_diff(lag) < was / 10;
-            (sets, was.lag.filter(is_near).or(Some(lag)), problem)
+            (sets, was.lag.filter(is_near).or(K::HAS_LAG.then_some(lag)), problem)
         }
         Err(problem) => (was.sets.clone(), was.lag, Some(problem)),
     };

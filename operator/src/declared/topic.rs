@@ -6,7 +6,7 @@ use gantry_protocol::Perm;
 use gantry_protocol::body::TopicConfig;
 use gantry_protocol::scaling::{Edit, MESSAGE_TYPE, PINNED, PLACEMENT, SPREAD, TopicItem, is_pinned};
 
-use super::resource::{Declared, Edits, Holder, Standing};
+use super::resource::{Data, Declared, Edits, Holder, Standing};
 use crate::crd::{DeclaredStatus, Permissions, Policy, RocketMqTopic, TopicSpec, WhenDeleted};
 use crate::finding::{Finding, roughly};
 use crate::inheritance::{is_writable, model, put, read_only, readers};
@@ -22,12 +22,14 @@ impl Declared for RocketMqTopic {
         self.spec.name.as_deref().or(self.metadata.name.as_deref()).unwrap_or_default()
     }
 
-    fn when_deleted(&self) -> WhenDeleted {
-        self.spec.when_deleted
-    }
-
     fn status(&self) -> Option<&DeclaredStatus> {
         self.status.as_ref()
+    }
+}
+
+impl Data for RocketMqTopic {
+    fn when_deleted(&self) -> WhenDeleted {
+        self.spec.when_deleted
     }
 
     fn converge(&self, holders: &[Holder]) -> (Edits, Standing) {

@@ -5,18 +5,38 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::pod_template::{CONFIG_DIR, DATA_DIR};
-use super::{Component, Manifest, secret};
+use super::secret::{self, Mounted};
+use super::{Component, Manifest, listeners, tls};
 use crate::cluster::Cluster;
+use crate::crd::ClientAuth;
 use crate::names::{self, BROKER_PORT, HTTP_PORT, NAMESRV_PORT, REPLICATION_PORT, Set};
 use crate::observed::Observed;
+use crate::outside;
 use crate::properties::Properties;
 use crate::validate::Settings;
 
 pub const NAMESRV_FILE: &str = "namesrv.conf";
 
+/// The keys that brokers and nameservers have in common.
+fn secured(cluster: &Cluster, file: &Properties) -> Properties {
+    let word = |choice: &dyn std::fmt::Debug| format!("{choice:?}").to_lowercase();
+    let tls = cluster.spec.tls_in_use();
+    let client_auth = tls.map(|tls| tls.client_auth).filter(|client_auth| *client_auth != ClientAuth::None);
+    (file.clone())
+        .with("haSecretFile", Mounted::Key.path(secret::KEY))
+        .with_any("aclEnable", cluster.spec.acl_in_use().map(|_| true))
+        .with_any("tls.server.mode", tls.map(|tls| word(&tls.mode)))
+        .with_any("tls.server.certPath", tls.map(|_| Mounted::Certificates.path(tls::CHAIN)))
+        .with_any("tls.server.keyPath", tls.map(|_| Mounted::Certificates.path(tls::KEY)))
+        .with_any("tls.server.need.client.auth", client_auth.map(|client_auth| word(&client_auth)))
+        .with_any("tls.server.trustCertPath", client_auth.map(|_| Mounted::Certificates.path(tls::CLIENT_CA)))
+}
+
 /// The keys that a nameserver must restart for.
-pub fn namesrv_at_start(settings: &Settings) -> Properties {
-    (settings.namesrv.clone())
+pub fn namesrv_at_start(cluster: &Cluster, settings: &Settings) -> Properties {
+    let listeners = Vec::from_iter(listeners::ports(cluster).iter().map(|(name, port)| format!("{name}:{port}")));
+    secured(cluster, &settings.namesrv)
+        .with_any("listeners", (!listeners.is_empty()).then(|| listeners.join(",")))
         .with("listenPort", NAMESRV_PORT)
         .with("httpPort", HTTP_PORT)
         .with("kvConfigPath", format!("{DATA_DIR}/kvConfig.json"))
@@ -32,7 +52,8 @@ pub fn namesrv(cluster: &Cluster, settings: &Settings, observed: &Observed) -> M
             Some(format!("{ip}:{BROKER_PORT}"))
         })
         .collect();
-    let file = namesrv_at_start(settings)
+    let file = namesrv_at_start(cluster, settings)
+        .with_any("advertisedAddresses", Some(outside::mapping(cluster, observed)).filter(|it| !it.is_empty()))
         .with("expectedBrokerNames", sets.join(","))
         .with("brokerAddresses", addresses.join(","));
     config_map(cluster, Component::NameServer, BTreeMap::from([(NAMESRV_FILE.to_owned(), file.to_string())]))
@@ -40,7 +61,8 @@ pub fn namesrv(cluster: &Cluster, settings: &Settings, observed: &Observed) -> M
 
 /// The keys that all replicas of a set share.
 pub fn broker_shared(cluster: &Cluster, settings: &Settings, set: &Set) -> Properties {
-    (settings.broker.clone())
+    secured(cluster, &settings.broker)
+        .with_any("aclFile", cluster.spec.accounts_secret().map(|_| Mounted::Accounts.path(secret::ACCOUNTS_FILE)))
         .with("startHidden", set.index > 0)
         .with("brokerClusterName", &cluster.name)
         .with("brokerName", &set.name)
@@ -49,7 +71,6 @@ pub fn broker_shared(cluster: &Cluster, settings: &Settings, set: &Set) -> Prope
         .with("httpPort", HTTP_PORT)
         .with("namesrvAddr", names::namesrv_address(&names::namesrv_headless(&cluster.name), &cluster.namespace))
         .with("storePathRootDir", format!("{DATA_DIR}/store"))
-        .with("haSecretFile", format!("{}/{}", secret::MOUNT_DIR, secret::KEY))
         .with("electionLease", format!("{}/{}", cluster.namespace, set.name))
 }
 

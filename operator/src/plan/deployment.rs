@@ -7,9 +7,9 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::pod_template::{CONFIG_DIR, DATA_DIR, Server, mount, port};
-use super::{Component, Manifest, config_map};
+use super::{Component, Manifest, config_map, listeners};
 use crate::cluster::Cluster;
-use crate::names::NAMESRV_PORT;
+use crate::names::{NAMESRV_PORT, listener_port_name};
 use crate::validate::Settings;
 
 /// Time for the nodes to take a stopping pod out of the Service, so that no client is refused.
@@ -33,9 +33,10 @@ pub fn namesrv(cluster: &Cluster, template: &PodTemplateSpec) -> Manifest {
 
 pub fn template(cluster: &Cluster, settings: &Settings) -> PodTemplateSpec {
     let drain = LifecycleHandler { sleep: Some(SleepAction { seconds: DRAIN_SECONDS }), ..Default::default() };
+    let outside = listeners::ports(cluster).into_iter().map(|(name, number)| port(&listener_port_name(name), number));
     let container = Container {
         command: Some(vec!["gantry-namesrv".into(), "-c".into(), format!("{CONFIG_DIR}/{}", config_map::NAMESRV_FILE)]),
-        ports: Some(vec![port("namesrv", NAMESRV_PORT)]),
+        ports: Some([port("namesrv", NAMESRV_PORT)].into_iter().chain(outside).collect()),
         volume_mounts: Some(vec![mount("data", DATA_DIR)]),
         lifecycle: Some(Lifecycle { pre_stop: Some(drain), ..Default::default() }),
         ..Default::default()
@@ -46,7 +47,7 @@ pub fn template(cluster: &Cluster, settings: &Settings) -> PodTemplateSpec {
         component: Component::NameServer,
         wishes: &cluster.spec.name_servers.pod,
         default_requests: [("cpu", "25m"), ("memory", "32Mi")],
-        read_at_start: config_map::namesrv_at_start(settings).to_string(),
+        read_at_start: config_map::namesrv_at_start(cluster, settings).to_string(),
         container,
         pod: PodSpec {
             automount_service_account_token: Some(false),

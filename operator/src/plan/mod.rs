@@ -1,4 +1,5 @@
-//! Step 3: decides what to write. Everything here is a pure function of the spec and of what exists.
+//! Step 3: decides what to write. Everything here is a pure function of the spec and of what exists, except
+//! that new keys are left to chance.
 //!
 //! A plan goes only as far as what exists allows: a set's config needs the IPs of its Services, so it is in the plan
 //! after the one that creates them. A settled cluster's plan is empty.
@@ -9,8 +10,10 @@ mod config_map;
 mod deployment;
 mod disruption_budget;
 mod lease;
+mod listeners;
 mod manifest;
 mod metadata;
+mod network_policy;
 mod orders;
 mod ownership;
 mod pod;
@@ -26,26 +29,31 @@ mod service;
 mod stages;
 mod stateful_set;
 mod step;
+mod tls;
 mod volumes;
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
-use kube::ResourceExt;
+use kube::{Resource, ResourceExt};
+use serde_json::json;
 
 use crate::cluster::Cluster;
 use crate::finding::Finding;
 use crate::names::Fate;
 use crate::observed::Observed;
+use crate::outside;
 use crate::validate::Settings;
 pub(crate) use config_map::{problem as config_problem, to_judge as config_to_judge};
 pub use manifest::Manifest;
 use metadata::Component;
 pub(crate) use pod::outdated;
 pub use secret::KEY as SECRET_KEY;
+pub(crate) use secret::has_every_file;
 pub use selector::repoint;
 pub use stages::{Copying, Errand, Progress};
 pub use step::{Action, Seed, Step};
+pub(crate) use tls::CHAIN as CERTIFICATE_KEY;
 
 /// The reasons of work that goes on by itself, and is no cause for alarm.
 pub(crate) const ROUTINE: [&str; 6] = [
@@ -74,6 +82,8 @@ pub struct Notes {
     pub rolling: Vec<Finding>,
     /// What stands between the numbers of sets, replicas and bytes, and the spec.
     pub scaling: Vec<Finding>,
+    /// What keeps a part of the spec from being carried out.
+    pub problems: Vec<Finding>,
     /// By set. One that is missing has been removed altogether.
     pub progress: BTreeMap<String, Progress>,
 }
@@ -90,8 +100,9 @@ pub fn plan(cluster: &Cluster, settings: &Settings, observed: &Observed, now: Ti
     if let Some(request) = &cluster.request {
         planner.even_if_paused(requests::answer(cluster, observed, request).into_iter().map(Some));
     }
+    planner.secrets();
+    planner.network_policy();
     planner.name_servers();
-    planner.chain([planner.ensure_seeded(secret::replication(cluster), Seed::RandomKey)]);
     let trial = roll::trial(cluster, settings, observed);
     for set in &cluster.all_sets {
         match set.fate {
@@ -99,6 +110,8 @@ pub fn plan(cluster: &Cluster, settings: &Settings, observed: &Observed, now: Ti
             Fate::Removed => planner.removed_set(set),
         }
     }
+    planner.listeners();
+    planner.unused_secrets();
     planner.chain(observed.claims.iter().map(|claim| claim::retention(cluster, &claim.metadata)));
     planner.plan
 }
@@ -115,11 +128,18 @@ impl Planner<'_> {
     fn name_servers(&mut self) {
         let Self { cluster, settings, observed, .. } = *self;
         let template = deployment::template(cluster, settings);
+        let (can_start, config) =
+            (has_every_file(cluster, observed), self.ensure(config_map::namesrv(cluster, settings, observed)));
+        if config.is_none() {
+            let secrets = secret::versions(cluster, observed, Component::NameServer);
+            let live = manifest::digest(&json!([outside::mapping(cluster, observed), secrets]));
+            self.chain(observed.namesrv_pods().map(|pod| pod::renew_files(pod, &live)));
+        }
         self.chain([
             self.ensure_service(service::namesrv(cluster), cluster.status.name_servers.cluster_ip.as_deref()),
             self.ensure(service::namesrv_headless(cluster)),
-            self.ensure(config_map::namesrv(cluster, settings, observed)),
-            self.ensure(deployment::namesrv(cluster, &template)),
+            config.filter(|_| can_start),
+            self.ensure(deployment::namesrv(cluster, &template)).filter(|_| can_start),
             self.ensure(disruption_budget::one_at_a_time(cluster, Component::NameServer)),
         ]);
         let revision = pod_template::revision(&template);
@@ -151,6 +171,10 @@ impl Planner<'_> {
             return None;
         };
         Some(Step { action, manifest: manifest.only_for(live) })
+    }
+
+    fn remove<K: Resource<DynamicType = ()>>(&self, name: &str) -> Option<Step> {
+        removal::named::<K>(self.observed, name)
     }
 
     fn chain(&mut self, steps: impl IntoIterator<Item = Option<Step>>) {

@@ -1,4 +1,4 @@
-//! What the operator does to broker pods.
+//! What the operator does to pods.
 
 use gantry_replication::{Leadership, Record, ReplicaId};
 use k8s_openapi::api::core::v1::Pod;
@@ -36,6 +36,14 @@ pub fn mark(pod: &Pod, role: &str, address: Option<&str>, config: Option<&str>) 
         ..identity_of(&pod.metadata)
     };
     (!marked).then(|| Step { action: Action::Mark, manifest: Manifest::new(Pod { metadata, ..Default::default() }) })
+}
+
+/// Notes on a nameserver the `config` that is written.
+pub fn renew_files(pod: &Pod, config: &str) -> Option<Step> {
+    let metadata =
+        ObjectMeta { annotations: Some(strings([(CONFIG_ANNOTATION, config)])), ..identity_of(&pod.metadata) };
+    (annotation(&pod.metadata, CONFIG_ANNOTATION) != Some(config))
+        .then(|| Step { action: Action::Mark, manifest: Manifest::new(Pod { metadata, ..Default::default() }) })
 }
 
 /// The set's pods that were started from an earlier spec, or with an address that is no longer theirs.

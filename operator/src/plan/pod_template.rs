@@ -1,7 +1,7 @@
 //! What broker and nameserver pods have in common: probes, security, placement and the user's settings.
 
 use k8s_openapi::api::core::v1::{
-    Affinity, Capabilities, ConfigMapVolumeSource, Container, ContainerPort, HTTPGetAction, PodAffinityTerm,
+    Affinity, Capabilities, ConfigMapVolumeSource, Container, ContainerPort, EnvVar, HTTPGetAction, PodAffinityTerm,
     PodAntiAffinity, PodSecurityContext, PodSpec, PodTemplateSpec, Probe, ResourceRequirements, SeccompProfile,
     SecurityContext, TopologySpreadConstraint, Volume, VolumeMount, WeightedPodAffinityTerm,
 };
@@ -10,8 +10,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::json;
 
-use super::Component;
 use super::manifest::digest;
+use super::{Component, secret};
 use crate::cluster::Cluster;
 use crate::crd::PodSettings;
 use crate::names::{HTTP_PORT, REVISION_ANNOTATION};
@@ -19,6 +19,8 @@ use crate::observed::annotation;
 
 pub const CONFIG_DIR: &str = "/etc/gantry";
 pub const DATA_DIR: &str = "/var/lib/gantry";
+
+const LOG_FORMAT: &str = "GANTRY_LOG_FORMAT";
 
 /// The image's user and group.
 const NON_ROOT: i64 = 65532;
@@ -42,7 +44,7 @@ impl Server<'_> {
         let config = Volume { name: "config".into(), config_map: Some(config), ..Default::default() };
         let spec = PodSpec {
             containers: vec![self.finished_container(cluster, image)],
-            volumes: joined(&self.pod.volumes, [config]),
+            volumes: joined(&self.pod.volumes, secret::volumes(cluster, self.component).chain([config])),
             image_pull_secrets: cluster.spec.image_pull_secrets.clone(),
             enable_service_links: Some(false),
             security_context: Some(wishes.security_context.clone().unwrap_or_else(restricted_pod)),
@@ -67,13 +69,19 @@ impl Server<'_> {
         let own = self.container.clone();
         let requests = self.default_requests.map(|(name, amount)| (name.to_owned(), Quantity(amount.to_owned())));
         let default_resources = ResourceRequirements { requests: Some(requests.into()), ..Default::default() };
+        let wished = self.wishes.env.iter().flatten();
+        let log_format = cluster.spec.log_format.clone().filter(|_| wished.clone().all(|it| it.name != LOG_FORMAT));
+        let log_format = log_format.map(|it| EnvVar { name: LOG_FORMAT.into(), value: Some(it), value_from: None });
         Container {
             name: self.component.word().to_owned(),
             image: Some(image.to_owned()),
             image_pull_policy: cluster.spec.image_pull_policy.clone(),
-            env: joined(&own.env, self.wishes.env.iter().flatten().cloned()),
+            env: joined(&own.env, log_format.into_iter().chain(wished.cloned())),
             ports: joined(&own.ports, [port("http", HTTP_PORT)]),
-            volume_mounts: joined(&own.volume_mounts, [mount("config", CONFIG_DIR)]),
+            volume_mounts: joined(
+                &own.volume_mounts,
+                secret::mounts(self.component).chain([mount("config", CONFIG_DIR)]),
+            ),
             resources: Some(self.wishes.resources.clone().unwrap_or(default_resources)),
             // Recovering a large store takes time, and a restart would only begin it again.
             startup_probe: Some(probe("/healthz", 1, 3600)),

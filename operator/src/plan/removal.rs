@@ -35,7 +35,7 @@ pub fn of_replicas(cluster: &Cluster, observed: &Observed, set: &Set, now: Times
 /// Stopping brokers still need their Lease and their config, so the rest waits for the pods.
 pub fn of_set(cluster: &Cluster, observed: &Observed, set: &Set, now: Timestamp) -> Vec<Step> {
     if observed.stateful_set(set).is_some() || observed.has_surplus_pods(set) {
-        return Vec::from_iter(named::<StatefulSet>(observed, set));
+        return Vec::from_iter(named::<StatefulSet>(observed, &set.name));
     }
     let objects = [
         named::<ConfigMap>,
@@ -48,19 +48,21 @@ pub fn of_set(cluster: &Cluster, observed: &Observed, set: &Set, now: Timestamp)
     let mut claims = observed.claims_of(set);
     claims.retain(|_| cluster.spec.brokers.storage.when_scaled == WhenDeleted::Delete);
     let claims = claims.iter().map(|(_, claim)| delete::<PersistentVolumeClaim>(&claim.metadata));
-    let objects = objects.into_iter().filter_map(|named| named(observed, set));
+    let objects = objects.into_iter().filter_map(|named| named(observed, &set.name));
     claims.chain(objects).chain(addresses(cluster, observed, set, now)).collect()
 }
 
 fn addresses(cluster: &Cluster, observed: &Observed, set: &Set, now: Timestamp) -> Vec<Step> {
     let vacated = cluster.status.set(&set.name).and_then(|status| status.vacated.as_ref());
     let is_forgotten = vacated.is_some_and(|time| now.as_second() - time.0.as_second() >= ADDRESS_LINGER_SECONDS);
-    let services = observed.surplus_services(set).into_iter().filter(|_| is_forgotten);
+    let services = observed.surplus_services(set).into_iter();
+    // A load balancer's finalizer keeps its Service for a while.
+    let services = services.filter(|service| is_forgotten && service.metadata.deletion_timestamp.is_none());
     services.map(|service| delete::<Service>(&service.metadata)).collect()
 }
 
-fn named<K: Resource<DynamicType = ()>>(observed: &Observed, set: &Set) -> Option<Step> {
-    observed.metadata(&K::kind(&()), &set.name).filter(|live| live.deletion_timestamp.is_none()).map(delete::<K>)
+pub fn named<K: Resource<DynamicType = ()>>(observed: &Observed, name: &str) -> Option<Step> {
+    observed.metadata(&K::kind(&()), name).filter(|live| live.deletion_timestamp.is_none()).map(delete::<K>)
 }
 
 fn delete<K: Resource<DynamicType = ()>>(live: &ObjectMeta) -> Step {

@@ -9,7 +9,7 @@ use super::roll::{self, Trial};
 use super::stages::{self, Progress};
 use super::{
     Action, Component, Move, Planner, Seed, Step, access, config_map, disruption_budget, lease, orders, pod, removal,
-    replicas, service, stateful_set, volumes,
+    replicas, secret, service, stateful_set, volumes,
 };
 use crate::crd::Phase;
 use crate::finding::Finding;
@@ -31,10 +31,11 @@ impl Planner<'_> {
         self.even_if_paused([leaving_node]);
         self.chain(objects);
 
-        let live_keys = digest(&json!(settings.broker.only(is_live_key).to_string()));
+        let secrets = secret::versions(cluster, observed, Component::Broker(set));
+        let live = digest(&json!([settings.broker.only(is_live_key).to_string(), secrets]));
         let record = observed.record(set);
         for (replica, name) in set.replicas() {
-            let (role, config) = (pod::role(record.as_ref(), replica), are_current.then_some(live_keys.as_str()));
+            let (role, config) = (pod::role(record.as_ref(), replica), are_current.then_some(live.as_str()));
             let pod = observed.broker_pod(set, &name);
             self.even_if_paused([pod.and_then(|pod| pod::mark(pod, role, observed.service_ip(&name), config))]);
         }
@@ -81,8 +82,9 @@ impl Planner<'_> {
         }));
         steps.push(self.ensure(disruption_budget::one_at_a_time(cluster, Component::Broker(set))));
 
-        let has_secret = observed.metadata("Secret", &names::replication_secret(&cluster.name)).is_some();
-        let Some(config) = config_map::brokers(cluster, settings, set, observed).filter(|_| has_secret) else {
+        let has_secrets = observed.secret(&names::replication_secret(&cluster.name)).is_some()
+            && secret::has_every_file(cluster, observed);
+        let Some(config) = config_map::brokers(cluster, settings, set, observed).filter(|_| has_secrets) else {
             return (steps, false);
         };
         let config = self.ensure(config);

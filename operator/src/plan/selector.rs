@@ -13,13 +13,13 @@ use super::metadata::strings;
 use crate::cluster::controller_of;
 use crate::crd::RocketMqCluster;
 use crate::names::{POD_NAME_LABEL, POINTED_BY_ANNOTATION, SET_LABEL};
-use crate::observed::{annotation, record_in, selected_pod};
+use crate::observed::{annotation, record_in, replica_of, selected_pod};
 
 /// The merge patch that points a replica's Service where it belongs, if it points elsewhere.
 pub fn repoint(service: &Service, lease: Option<&Lease>) -> Option<Value> {
     let owner = controller_of(&service.metadata).filter(|owner| owner.kind == RocketMqCluster::kind(&()))?;
     let set = service.labels().get(SET_LABEL)?;
-    let own = ReplicaId(service.metadata.name.as_deref()?.strip_prefix(set)?.strip_prefix('-')?.parse().ok()?);
+    let own = replica_of(service, set)?;
     let lease = lease.filter(|lease| controller_of(&lease.metadata).is_some_and(|its| its.uid == owner.uid));
 
     let mut patch = json!({"metadata": {"resourceVersion": service.metadata.resource_version}});

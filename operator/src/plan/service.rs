@@ -45,7 +45,7 @@ fn service(cluster: &Cluster, component: Component, name: String, spec: ServiceS
     Manifest::new(Service { metadata: component.metadata_named(cluster, name), spec: Some(spec), status: None })
 }
 
-fn port(name: &str, number: i32) -> ServicePort {
+pub fn port(name: &str, number: i32) -> ServicePort {
     ServicePort {
         name: Some(name.into()),
         port: number,

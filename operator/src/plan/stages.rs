@@ -1,6 +1,6 @@
 //! Leads a set into the cluster and out of it. Its stage is in its own log, so this resumes wherever it was.
 //!
-//! In: hidden while it gets the topics and groups, then read-only until consumers have found it, then open.
+//! In: hidden while it gets the topics, groups and users, then read-only until consumers have found it, then open.
 //! Out: read-only until it holds nothing that is needed, then hidden until clients have forgotten it, then removed.
 
 use std::time::Duration;
@@ -13,6 +13,7 @@ use crate::crd::Phase;
 use crate::finding::roughly;
 use crate::names::{BROKER_PORT, Fate, Set};
 use crate::observed::Observed;
+use crate::outside;
 
 /// Clients poll routes every 30 s, and consumers rebalance every 20 s.
 const CLIENTS_CATCH_UP: Duration = Duration::from_secs(55);
@@ -26,7 +27,7 @@ pub struct Errand {
     pub then: Option<StageOrder>,
 }
 
-/// Of topics and groups.
+/// Of topics, groups and users.
 #[derive(Clone, Debug)]
 pub enum Copying {
     From(Vec<Set>),
@@ -135,10 +136,11 @@ fn join(cluster: &Cluster, observed: &Observed, set: &Set, survey: &Survey) -> P
         Err(missing) => return Progress::at(phase).waiting(missing),
     };
     let has_consumers = sources.iter().filter_map(|source| observed.survey(source)).any(|source| source.members > 0);
-    let (waiting, then) = match observed.first_unsound(set, set.wanted) {
-        Some(pod) => (format!("{pod} to be ready and in sync"), None),
+    let unsound = observed.first_unsound(set, set.wanted).map(|pod| format!("{pod} to be ready and in sync"));
+    let (waiting, then) = match unsound.or_else(|| outside::waiting_for(cluster, observed, Some(set))) {
+        Some(missing) => (missing, None),
         None if phase == Phase::Preparing => {
-            ("its topics and groups".to_owned(), Some(if has_consumers { Stage::Joining } else { Stage::Open }))
+            ("its topics, groups and users".to_owned(), Some(if has_consumers { Stage::Joining } else { Stage::Open }))
         }
         None => ("consumers to find its queues".to_owned(), is_older(survey, CLIENTS_CATCH_UP).then_some(Stage::Open)),
     };

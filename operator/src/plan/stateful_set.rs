@@ -13,7 +13,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::pod_template::{DATA_DIR, Server, mount, port};
 use super::volumes::requested;
-use super::{Component, Manifest, config_map, secret};
+use super::{Component, Manifest, config_map};
 use crate::cluster::Cluster;
 use crate::names::{BROKER_PORT, DATA_VOLUME, REPLICATION_PORT, Set, VIP_PORT};
 use crate::quantity;
@@ -39,7 +39,6 @@ pub fn brokers(cluster: &Cluster, set: &Set, template: &PodTemplateSpec, live: O
 }
 
 pub fn template(cluster: &Cluster, settings: &Settings, set: &Set) -> PodTemplateSpec {
-    let secret = secret::volume(cluster);
     let container = Container {
         command: Some(vec!["gantry-broker".into(), "-c".into(), config_map::broker_path()]),
         env: Some(vec![
@@ -48,7 +47,7 @@ pub fn template(cluster: &Cluster, settings: &Settings, set: &Set) -> PodTemplat
             from_pod("GANTRY_NODE_NAME", "spec.nodeName"),
         ]),
         ports: Some(vec![port("broker", BROKER_PORT), port("vip", VIP_PORT), port("replication", REPLICATION_PORT)]),
-        volume_mounts: Some(vec![mount(DATA_VOLUME, DATA_DIR), mount(&secret.name, secret::MOUNT_DIR)]),
+        volume_mounts: Some(vec![mount(DATA_VOLUME, DATA_DIR)]),
         ..Default::default()
     };
     let config = config_map::broker_shared(cluster, settings, set);
@@ -61,7 +60,6 @@ pub fn template(cluster: &Cluster, settings: &Settings, set: &Set) -> PodTemplat
         pod: PodSpec {
             service_account_name: Some(set.name.clone()),
             termination_grace_period_seconds: Some(STOP_GRACE_SECONDS),
-            volumes: Some(vec![secret]),
             ..Default::default()
         },
     };

@@ -46,6 +46,8 @@ pub enum Seed {
     Nothing,
     /// The IP that the Service had before, which clients may still hold.
     ClusterIp(String),
+    /// Likewise its node port.
+    NodePort(i32),
     RandomKey,
     PlaceholderRecord,
 }

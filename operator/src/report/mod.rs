@@ -8,15 +8,16 @@ mod set;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 
-use crate::Error;
+use crate::certificates::Facts;
 use crate::cluster::Cluster;
 use crate::crd::{ClusterStatus, NameServersStatus, Phase, SetStatus};
 use crate::events::printable;
 use crate::finding::Finding;
 use crate::names::{self, CLUSTER_LABEL, Fate, PAUSED_ANNOTATION, ROLE_LABEL};
 use crate::observed::Observed;
-use crate::plan::{Notes, ROUTINE};
+use crate::plan::{CERTIFICATE_KEY, Notes, ROUTINE};
 use crate::validate::InvalidSpec;
+use crate::{Error, outside, secrets};
 pub use news::news;
 
 const READY: &str = "Ready";
@@ -44,7 +45,7 @@ impl Outcome {
             };
             Finding::new(reason, error)
         });
-        Self::Applied { notes, failures: failures.collect() }
+        Self::Applied { failures: notes.problems.iter().cloned().chain(failures).collect(), notes }
     }
 }
 
@@ -67,6 +68,8 @@ pub fn status(cluster: &Cluster, observed: &Observed, outcome: &Outcome, now: Ti
         let phase = sets.iter().find(|status| status.name == set.name)?.phase;
         (phase != Phase::Serving).then(|| Finding::new("SetNotOpen", format!("{} takes no sends yet", set.name)))
     }));
+    let unreached = outside::waiting_for(cluster, observed, None);
+    problems.extend(unreached.map(|what| Finding::new("ListenerNotReady", format!("outside clients wait for {what}"))));
     let ready = match Finding::joined(&problems) {
         // What keeps the operator from acting is the likeliest cause, and the one for a person to mend.
         Some(problem) => Verdict::False(failure.clone().unwrap_or(problem)),
@@ -100,8 +103,15 @@ pub fn status(cluster: &Cluster, observed: &Observed, outcome: &Outcome, now: Ti
         restart: cluster.restart.clone(),
         in_sync: format!("{}/{brokers}", sets.iter().map(serving).sum::<usize>()),
         name_servers: name_servers_status(cluster, observed),
+        listeners: cluster.spec.listeners.iter().map(|listener| outside::status(cluster, observed, listener)).collect(),
+        certificate_expires: certificate_expiry(cluster, observed),
         sets,
     }
+}
+
+fn certificate_expiry(cluster: &Cluster, observed: &Observed) -> Option<Time> {
+    let mounted = observed.secret(&names::server_certificates(&cluster.name))?;
+    Some(Time(secrets::text(mounted, CERTIFICATE_KEY).and_then(Facts::of).ok()?.expires))
 }
 
 /// Without a spec nothing can be judged, so the rest of the status stays as it was.

@@ -3,10 +3,12 @@
 #![cfg(test)]
 
 mod failover;
+mod listeners;
 mod plan;
 mod replicas;
 mod report;
 mod rolling;
 mod sets;
+mod tls;
 mod volumes;
 mod world;

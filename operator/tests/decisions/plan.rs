@@ -21,7 +21,7 @@ fn an_empty_spec_makes_a_whole_cluster() {
 fn every_pod_setting_reaches_the_pods() {
     let ssd = json!({"matchExpressions": [{"key": "disk", "operator": "In", "values": ["ssd"]}]});
     let mut world = World::new(json!({
-        "image": "own:1", "imagePullPolicy": "Always", "imagePullSecrets": [{"name": "login"}],
+        "image": "own:1", "imagePullPolicy": "Always", "imagePullSecrets": [{"name": "login"}], "logFormat": "json",
         "nameServers": {"replicas": 3, "config": {"orderMessageEnable": true}, "affinity": {"podAntiAffinity": {}}},
         "brokers": {
             "replicas": 1,
@@ -159,8 +159,9 @@ fn an_edit_replaces_a_failing_broker_after_its_config_and_leaves_a_running_one()
 fn a_deleted_secret_comes_back_with_a_new_key_and_restarts_nobody() {
     let mut world = World::running();
     world.remove("Secret", "demo-replication");
-    let actions: Vec<_> = world.settle().into_iter().map(|step| step.action).collect();
-    assert_eq!(actions, [Action::Create(Seed::RandomKey)]);
+    let mut actions: Vec<_> = world.settle().into_iter().map(|step| step.action).collect();
+    actions.dedup();
+    assert_eq!(actions, [Action::Create(Seed::RandomKey), Action::Mark]);
 }
 
 #[test]

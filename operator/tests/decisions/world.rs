@@ -1,6 +1,6 @@
 //! A cluster and its objects, as plain data to plan from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gantry_operator::cluster::{Cluster, Request, RequestKind};
 use gantry_operator::crd::ClusterStatus;
@@ -9,22 +9,27 @@ use gantry_operator::names::{OPERATOR, SET_LABEL};
 use gantry_operator::observed::Observed;
 use gantry_operator::plan::{Action, Plan, Seed, Step, plan, repoint};
 use gantry_operator::report::{self, Outcome};
-use gantry_operator::validate::validate;
+use gantry_operator::validate::{Installation, Settings, validate};
 use gantry_protocol::scaling::Survey;
 use gantry_replication::{RECORD_ANNOTATION, Record};
+use k8s_openapi::api::core::v1::{NodeAddress, Pod, Secret};
 use k8s_openapi::jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub const SET: &str = "demo-broker-0";
+pub const NAMESERVERS: [&str; 2] = ["demo-namesrv-a", "demo-namesrv-b"];
 
 pub struct World {
     pub cluster: Cluster,
     objects: Vec<Value>,
     created: u32,
+    writes: u32,
     cordoned_nodes: Vec<String>,
     /// What each set's master says when it is ready. Without an entry, it says that all is well.
     pub surveys: BTreeMap<String, Survey>,
+    /// By nameserver pod and listener.
+    pub advertised: BTreeMap<(String, String), BTreeSet<String>>,
     pub second: i64,
 }
 
@@ -37,8 +42,10 @@ impl World {
             cluster: Cluster::new(typed(&resource)).unwrap(),
             objects: Vec::new(),
             created: 0,
+            writes: 0,
             cordoned_nodes: Vec::new(),
             surveys: BTreeMap::new(),
+            advertised: BTreeMap::new(),
             second: 0,
         }
     }
@@ -49,8 +56,7 @@ impl World {
         world.settle();
         world.start_pod("StatefulSet", SET, "demo-broker-0-0");
         world.start_pod("StatefulSet", SET, "demo-broker-0-1");
-        world.start_pod("Deployment", "demo-namesrv", "demo-namesrv-a");
-        world.start_pod("Deployment", "demo-namesrv", "demo-namesrv-b");
+        world.start_nameservers();
         world.elect(1, &[0, 1]);
         world.settle();
         world
@@ -62,13 +68,17 @@ impl World {
     }
 
     pub fn plan(&self) -> Plan {
-        let settings = validate(&self.cluster.spec, "gantry:test").unwrap();
-        plan(&self.laid_out(), &settings, &self.observed(), Timestamp::from_second(self.second).unwrap())
+        plan(&self.laid_out(), &self.settings(), &self.observed(), Timestamp::from_second(self.second).unwrap())
+    }
+
+    fn settings(&self) -> Settings {
+        let installation = Installation { default_image: "gantry:test".into(), namespace: "gantry-system".into() };
+        validate(&self.cluster.spec, &installation).unwrap()
     }
 
     fn laid_out(&self) -> Cluster {
         let mut cluster = self.cluster.clone();
-        lay_out(&mut cluster, validate(&self.cluster.spec, "gantry:test").ok().as_ref(), &self.observed());
+        lay_out(&mut cluster, Some(&self.settings()), &self.observed());
         cluster
     }
 
@@ -178,6 +188,14 @@ impl World {
         self.start_pod("StatefulSet", name.rsplit_once('-').unwrap().0, name);
     }
 
+    /// As their Deployment now has them, and ready.
+    pub fn start_nameservers(&mut self) {
+        for name in NAMESERVERS {
+            self.remove("Pod", name);
+            self.start_pod("Deployment", "demo-namesrv", name);
+        }
+    }
+
     pub fn bind_claim(&mut self, pod: &str, size: &str) {
         let (name, size) = (format!("data-{pod}"), json!({"storage": size}));
         self.remove("PersistentVolumeClaim", &name);
@@ -204,6 +222,10 @@ impl World {
     fn store(&mut self, Step { action, manifest }: &Step) {
         let mut body = manifest.body.clone();
         body["metadata"]["managedFields"] = json!([{"manager": OPERATOR, "operation": "Apply", "fieldsV1": {}}]);
+        if manifest.kind() == "Secret" {
+            self.writes += 1;
+            body["metadata"]["resourceVersion"] = json!(self.writes.to_string());
+        }
         match action {
             Action::Create(seed) => {
                 self.created += 1;
@@ -215,6 +237,10 @@ impl World {
                     ("StatefulSet", _) => body["status"] = json!({"replicas": 0}),
                     _ => {}
                 }
+                if body["spec"]["type"].is_string() && body["spec"]["ports"][0]["nodePort"].is_null() {
+                    let chosen = if let Seed::NodePort(port) = seed { *port as u32 } else { 30_000 + self.created };
+                    body["spec"]["ports"][0]["nodePort"] = json!(chosen);
+                }
                 self.add(body);
             }
             Action::Dismiss(_) => self.cluster.request = None,
@@ -224,7 +250,17 @@ impl World {
     }
 
     fn observed(&self) -> Observed {
+        let (secrets, given_secrets) =
+            self.all::<Secret>("Secret").into_iter().partition(|secret| self.cluster.may_manage(&secret.metadata));
+        let node = |pod: Pod| {
+            let name = pod.spec?.node_name?;
+            Some((name.clone(), vec![NodeAddress { type_: "InternalIP".into(), address: format!("{name}.nodes") }]))
+        };
         let mut observed = Observed {
+            secrets,
+            given_secrets,
+            node_addresses: self.all("Pod").into_iter().filter_map(node).collect(),
+            advertised: self.advertised.clone(),
             objects: self.objects.iter().map(|object| (typed(&object["kind"]), typed(&object["metadata"]))).collect(),
             services: self.all("Service"),
             leases: self.all("Lease"),

@@ -22,6 +22,8 @@ fn a_bad_spec_is_refused_with_a_sentence_that_says_what_to_change() {
     {
         assert_refused(&namespace, &resource(name, json!({})), sentence);
     }
+    let everywhere =
+        json!({"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "a", "namespaceSelector": {}}]});
     let specs = [
         (json!({"image": ""}), "give an image name"),
         (json!({"nameServers": {"replicas": 0}}), "choose 1 to 9 nameservers"),
@@ -43,6 +45,20 @@ fn a_bad_spec_is_refused_with_a_sentence_that_says_what_to_change() {
         (json!({"brokers": {"env": [{"name": "POD_NAME"}]}}), "remove POD_NAME"),
         (json!({"brokers": {"podLabels": {"rocketmq.gantry.dev/role": "master"}}}), "remove labels under"),
         (json!({"brokers": {"resources": {"limits": {"memory": "4GB"}}}}), "limits.memory in body should match"),
+        (
+            json!({"brokers": {"config": {"tls.server.mode": "enforcing"}}}),
+            "remove tls.server.mode: it follows from spec.tls",
+        ),
+        (json!({"tls": {"secretName": "other/tls"}}), "secretName in body should match"),
+        (json!({"tls": {"mode": "disabled", "clientAuth": "require"}}), "client certificates need TLS"),
+        (json!({"listeners": [{"name": "headless", "type": "NodePort"}]}), "name a listener with"),
+        (
+            json!({"brokers": {"config": {"namesrvAddressServer": "http://localhost"}}}),
+            "their own cluster's nameservers",
+        ),
+        (json!({"brokers": {"priorityClassName": "system-node-critical"}}), "choose a priority class of your own"),
+        (json!({"brokers": {"securityContext": {"seLinuxOptions": {"type": "spc_t"}}}}), "pods stay confined"),
+        (json!({"nameServers": {"affinity": {"podAntiAffinity": everywhere}}}), "keep others' pods off nodes"),
     ];
     for (spec, sentence) in specs {
         assert_refused(&namespace, &resource("demo", spec), sentence);
@@ -69,18 +85,27 @@ fn an_edit_that_could_lose_messages_is_refused() {
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn the_production_example_and_the_longest_name_without_a_spec_are_carried_out() {
+fn the_examples_and_the_longest_name_without_a_spec_are_carried_out() {
     let namespace = Namespace::without_pods("accepted");
     let name = "a".repeat(40);
     namespace.apply_example("production.yaml");
     namespace.apply_example("topics.yaml");
+    namespace.apply_example("secure.yaml");
     let mut bare = resource(&name, json!({}));
     bare.as_object_mut().unwrap().remove("spec");
     namespace.apply(&bare);
-    for (cluster, last_set) in [("orders", 1), (&name, 0)] {
+    for (cluster, last_set) in [("orders", 1), ("secure", 0), (&name, 0)] {
         namespace.wait(&format!("statefulset/{cluster}-broker-{last_set}"), "to exist", |_| true);
         namespace.wait_reason(cluster, "Reconciled", "Applied");
     }
+    for object in ["networkpolicy/secure-rocketmq", "secret/shop-credentials"] {
+        namespace.wait(object, "to exist", |_| true);
+    }
+    let port = |service: &Value| service["spec"]["ports"][0]["nodePort"].clone();
+    let first = port(&namespace.get("service/secure-namesrv-outside"));
+    namespace
+        .wait("rmq/secure", "to note the port", |it| it["status"]["listeners"][0]["services"][0]["nodePort"] == first);
+    assert_eq!(port(&namespace.replace("service/secure-namesrv-outside", |_| true)), first);
     let file = namespace.get("configmap/orders-broker-1")["data"]["orders-broker-1-2.conf"].take();
     for line in ["fileReservedTime=168", "autoCreateTopicEnable=false", "flushDiskType=SYNC_FLUSH"] {
         assert!(text(&file).lines().any(|written| written == line), "{line} is not in {file}");

@@ -84,7 +84,7 @@ fn settled_activity(namespace: &Namespace) -> Activity {
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn helm_upgrades_the_crd_and_leaves_clusters_in_place_when_it_uninstalls() {
+fn helm_upgrades_the_crd_confines_the_operator_and_leaves_clusters_in_place_when_it_uninstalls() {
     let helm = |arguments: &str, input: &str| {
         let mut command = Command::new("helm");
         command.current_dir(repository("charts")).args(["--namespace", "gantry-system"]).args(arguments.split(' '));
@@ -106,7 +106,10 @@ fn helm_upgrades_the_crd_and_leaves_clusters_in_place_when_it_uninstalls() {
     namespace.apply(&resource("pinned", json!({"image": image})));
     let pinned = namespace.wait("statefulset/pinned-broker-0", "to exist", |_| true);
     let next = if std::env::var_os("GANTRY_TEST_IMAGE").is_none() { " --set image.tag=next" } else { "" };
-    helm(&format!("upgrade gantry ./gantry --reuse-values --wait{next}"), "").unwrap();
+    let confined = format!("--set watchNamespaces={{{}}}", namespace.name);
+    helm(&format!("upgrade gantry ./gantry --reuse-values --wait {confined}{next}"), "").unwrap();
+    let outsider = Namespace::without_pods("outsider");
+    outsider.apply(&small(1, 1));
     assert_eq!(namespace.get(CRD)["spec"]["names"]["shortNames"], json!(["rmq"]));
     if !next.is_empty() {
         namespace.wait("statefulset/demo-broker-0", "to follow the chart", |set| {
@@ -116,6 +119,11 @@ fn helm_upgrades_the_crd_and_leaves_clusters_in_place_when_it_uninstalls() {
         let seen = namespace.wait("statefulset/pinned-broker-0", "to grow", |set| set["spec"]["replicas"] == 3);
         assert_eq!(seen["spec"]["template"], pinned["spec"]["template"]);
     }
+    let may_read_secrets = |namespace: &Namespace| {
+        namespace.try_kubectl("auth can-i get secrets --as system:serviceaccount:gantry-system:gantry-operator").is_ok()
+    };
+    assert_eq!([&namespace, &outsider, &Namespace::of_operator()].map(may_read_secrets), [true, false, false]);
+    assert_eq!(outsider.get("rocketmqclusters/demo")["status"], Value::Null);
 
     helm("uninstall gantry --wait", "").unwrap();
     assert_eq!(namespace.get("rocketmqclusters/demo")["metadata"]["deletionTimestamp"], Value::Null);
@@ -123,4 +131,5 @@ fn helm_upgrades_the_crd_and_leaves_clusters_in_place_when_it_uninstalls() {
     namespace.patch("rocketmqclusters/demo", json!({"spec": {"brokers": {"replicas": 2}}}));
     let grown = namespace.wait("statefulset/demo-broker-0", "to grow", |set| set["spec"]["replicas"] == 2);
     assert_eq!(grown["metadata"]["uid"], set["metadata"]["uid"]);
+    outsider.wait("statefulset/demo-broker-0", "to exist", |_| true);
 }

@@ -9,13 +9,13 @@ use crate::support::{Namespace, condition, is_in_lab, small, text, wait_for};
 
 const TOPIC: &str = "Orders_EU";
 
-fn resource(kind: &str, name: &str, mut spec: Value) -> Value {
+pub fn resource(kind: &str, name: &str, mut spec: Value) -> Value {
     spec["cluster"] = json!("demo");
     json!({"apiVersion": "rocketmq.gantry.dev/v1alpha1", "kind": format!("RocketMQ{kind}"), "metadata": {"name": name},
         "spec": spec})
 }
 
-fn wait_reason(namespace: &Namespace, object: &str, reason: &str) -> Value {
+pub fn wait_reason(namespace: &Namespace, object: &str, reason: &str) -> Value {
     namespace.wait(object, &format!("to have the reason {reason}"), |it| {
         it["status"]["observedGeneration"] == it["metadata"]["generation"] && condition(it, "Ready")["reason"] == reason
     })
@@ -103,6 +103,10 @@ fn assert_bad_ones_are_refused(namespace: &Namespace) {
         ),
         (resource("Topic", "fixed", json!({"name": "second"})), "RocketMQ cannot rename"),
         (resource("ConsumerGroup", "bad", json!({"retry": {"delaySeconds": [0]}})), "at least 1 second"),
+        (
+            resource("User", "bad", json!({"admin": true, "groups": [{"name": "g", "actions": ["Sub"]}]})),
+            "either admin",
+        ),
     ] {
         let errors = namespace.try_apply(&bad).expect_err(&format!("{bad} must be refused"));
         assert!(errors.contains(sentence), "{bad} was refused without {sentence:?}: {errors}");

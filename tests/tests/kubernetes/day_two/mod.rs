@@ -5,6 +5,7 @@ mod autoscalers;
 mod declared;
 mod draining;
 mod growing;
+mod secured;
 mod under_load;
 
 use gantry_protocol::Command;

@@ -88,8 +88,9 @@ async fn wait_for_flow(clients: &mut [Traffic]) {
     }
 }
 
+/// It also turns TLS on, which these plain clients must not notice either.
 fn upgrade(namespace: &Namespace) {
-    namespace.patch("rmq/demo", json!({"spec": {"image": "gantry:next"}}));
+    namespace.patch("rmq/demo", json!({"spec": {"image": "gantry:next", "tls": {"mode": "permissive"}}}));
     namespace.wait_reason("demo", "UpToDate", "Current");
     namespace.ready();
     let pods = namespace.list("pods -l app.kubernetes.io/component=broker").into_iter().chain(namespace.namesrv_pods());
