@@ -74,7 +74,7 @@ pub struct Plan {
 }
 
 /// What is under way, for the status.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Notes {
     /// Pods that were started from an earlier spec.
     pub outdated_pods: Vec<String>,

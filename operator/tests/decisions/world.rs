@@ -9,7 +9,7 @@ use gantry_operator::names::{OPERATOR, SET_LABEL};
 use gantry_operator::observed::Observed;
 use gantry_operator::plan::{Action, Plan, Seed, Step, plan, repoint};
 use gantry_operator::report::{self, Outcome};
-use gantry_operator::validate::{Installation, Settings, validate};
+use gantry_operator::validate::{Installation, validate};
 use gantry_protocol::scaling::Survey;
 use gantry_replication::{RECORD_ANNOTATION, Record};
 use k8s_openapi::api::core::v1::{NodeAddress, Pod, Secret};
@@ -68,23 +68,22 @@ impl World {
     }
 
     pub fn plan(&self) -> Plan {
-        plan(&self.laid_out(), &self.settings(), &self.observed(), Timestamp::from_second(self.second).unwrap())
-    }
-
-    fn settings(&self) -> Settings {
-        let installation = Installation { default_image: "gantry:test".into(), namespace: "gantry-system".into() };
-        validate(&self.cluster.spec, &installation).unwrap()
-    }
-
-    fn laid_out(&self) -> Cluster {
-        let mut cluster = self.cluster.clone();
-        lay_out(&mut cluster, Some(&self.settings()), &self.observed());
-        cluster
+        self.decide(self.second).0
     }
 
     pub fn status(&self, second: i64) -> ClusterStatus {
-        let outcome = Outcome::applied(self.plan().notes, &[]);
-        report::status(&self.laid_out(), &self.observed(), &outcome, Timestamp::from_second(second).unwrap())
+        self.decide(second).1
+    }
+
+    fn decide(&self, second: i64) -> (Plan, ClusterStatus) {
+        let installation = Installation { default_image: "gantry:test".into(), namespace: "gantry-system".into() };
+        let settings = validate(&self.cluster.spec, &installation).unwrap();
+        let (mut cluster, observed, now) =
+            (self.cluster.clone(), self.observed(), Timestamp::from_second(second).unwrap());
+        lay_out(&mut cluster, Some(&settings), &observed);
+        let plan = plan(&cluster, &settings, &observed, now);
+        let status = report::status(&cluster, &observed, &Outcome::applied(plan.notes.clone(), &[]), now);
+        (plan, status)
     }
 
     /// Plans, stores and reports until nothing is left to do, and returns every step.
@@ -92,8 +91,9 @@ impl World {
         let mut all = Vec::new();
         for _ in 0..8 {
             self.point_services();
-            let steps = self.plan().chains.concat();
-            self.cluster.status = self.status(self.second);
+            let (plan, status) = self.decide(self.second);
+            let steps = plan.chains.concat();
+            self.cluster.status = status;
             if steps.is_empty() {
                 return all;
             }
@@ -290,7 +290,7 @@ pub fn summary(steps: &[Step]) -> Vec<String> {
 }
 
 fn typed<T: DeserializeOwned>(value: &Value) -> T {
-    serde_json::from_value(value.clone()).unwrap()
+    T::deserialize(value).unwrap()
 }
 
 fn merge(target: &mut Value, patch: &Value) {
