@@ -1,5 +1,6 @@
 //! The Secrets that pods mount: the key by which a cluster's members know each other, certificates, and accounts.
 
+use gantry_acl::PlainAcl;
 use k8s_openapi::api::core::v1::{Secret, SecretVolumeSource, Volume, VolumeMount};
 use serde_json::{Value, json};
 
@@ -89,7 +90,8 @@ impl Planner<'_> {
 }
 
 fn accounts_in(secret: &Secret) -> Result<&[u8], String> {
-    secrets::bytes(secret, ACCOUNTS_FILE).ok_or_else(|| format!("it has no key {ACCOUNTS_FILE}"))
+    let file = secrets::bytes(secret, ACCOUNTS_FILE).ok_or_else(|| format!("it has no key {ACCOUNTS_FILE}"))?;
+    PlainAcl::parse(file).map(|_| file).map_err(|error| format!("{ACCOUNTS_FILE}, {error}"))
 }
 
 /// Whether a pod with the wanted config would find the certificates and accounts that this names.

@@ -137,6 +137,18 @@ fn nothing_rolls_until_the_users_secret_is_there() {
 }
 
 #[test]
+fn a_bad_file_of_accounts_is_reported_without_its_passwords_and_reaches_no_broker() {
+    let mut world = World::running();
+    world.give_secret("own", &[("plain_acl.yml", "accounts: [{accessKey: shop-user, secretKey: hunter22}]")]);
+    world.restart_with(json!({"acl": {"secretName": "own"}}));
+    assert!(world.has("Secret", "demo-mounted-acl"));
+    world.give_secret("own", &[("plain_acl.yml", "accounts:\n- accessKey: shop-user\n  hunter22: secretKey")]);
+    assert!(world.settle().is_empty());
+    let said = condition(&world.cluster.status, "Reconciled");
+    assert!(said.contains("plain_acl.yml, line 3") && !said.contains("hunter22"), "{said}");
+}
+
+#[test]
 fn a_bad_renewal_never_reaches_the_pods_and_a_good_one_restarts_none() {
     let (mut world, (first, ca), (second, _)) = (World::running(), own_pair(), own_pair());
     let saved = format!("\u{feff}{}", first.chain.replace('\n', "\r\n"));
