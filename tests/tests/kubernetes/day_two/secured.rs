@@ -170,7 +170,7 @@ async fn send_to(client: &mut Driver, set: u32, body: &str) {
 
 async fn assert_refused(client: &mut Driver, set: u32) {
     let refusal = answer(client, set, "revoked").await.expect_err("a revoked user has sent");
-    assert!(refusal.contains("u2"), "{refusal}");
+    assert!(refusal.contains("the access key is unknown"), "{refusal}");
 }
 
 /// The certificate at an address, which must be valid for its host. No official client checks that.
