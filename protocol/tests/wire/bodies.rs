@@ -124,8 +124,14 @@ fn prefixed(text: &str) -> Vec<u8> {
 fn parse_compressed(plain: &[u8]) -> Result<Registration, RegistrationError> {
     let mut encoder = ZlibEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(plain).unwrap();
+    let mut body = encoder.finish().unwrap();
     let broker = BrokerIdentity { cluster: "c".into(), broker_name: "b".into(), broker_id: 0, address: "h:1".into() };
-    Registration::parse(&broker.request(103).fields, &encoder.finish().unwrap())
+    let parsed = Registration::parse(&broker.request(103).fields, &body);
+    if parsed.is_ok() {
+        *body.last_mut().unwrap() ^= 1;
+        assert!(Registration::parse(&broker.request(103).fields, &body).is_err(), "the checksum is not verified");
+    }
+    parsed
 }
 
 /// Written by hand from Apache's source. The process tests run its real broker with `compressedRegister`.
