@@ -51,7 +51,7 @@ crds: build ## Generate the CRDs from the Rust types
 fixtures: build tools ## Record the wire fixtures again from the official clients and Apache's servers
 	target/debug/capture-fixtures
 
-bench: build ## Measure Gantry and Apache RocketMQ side by side; ONLY=sending picks a part
+bench: build ## Measure Gantry and Apache RocketMQ side by side; ONLY=native picks a part
 	scripts/bench $(ONLY)
 
 drill: build ## Measure what clients see of each fault, on the local Kubernetes; ARGS=--help shows the options

@@ -1,6 +1,8 @@
 //! The `gantry` command, also installed as `kubectl-gantry`.
 
+mod bench;
 mod dev;
+mod reach;
 
 use std::process::ExitCode;
 
@@ -12,6 +14,8 @@ use clap::Parser;
 enum Command {
     /// Run a nameserver and a broker on 127.0.0.1, with no Kubernetes and no config
     Dev(dev::Arguments),
+    /// Put load on any RocketMQ cluster, and measure throughput and latency
+    Bench(Box<bench::Arguments>),
 }
 
 #[tokio::main]
@@ -20,6 +24,7 @@ async fn main() -> ExitCode {
     gantry_daemon::logging::init();
     let outcome = match command {
         Command::Dev(arguments) => dev::run(arguments).await,
+        Command::Bench(arguments) => bench::run(*arguments).await,
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

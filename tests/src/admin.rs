@@ -7,7 +7,7 @@ use gantry_protocol::code::{request, response};
 use gantry_protocol::name::DEFAULT_TOPIC;
 use gantry_protocol::record::Record;
 use gantry_protocol::scaling::{Amendment, Edit, Stage, StageOrder, Survey};
-use gantry_protocol::{Client, ClientError, Command, fastjson};
+use gantry_protocol::{Client, ClientError, Command, PullHeader, fastjson};
 use gantry_transport::Transport;
 use serde::de::DeserializeOwned;
 
@@ -146,6 +146,15 @@ impl Admin {
         }
     }
 
+    /// The same in a way that Apache takes too, with any number of queues.
+    pub async fn create_topic_list(&self, names: &[String], queues: u32) {
+        for names in names.chunks(2500) {
+            let list: Vec<_> = names.iter().map(|name| TopicConfig::new(name, queues)).collect();
+            let body = serde_json::json!({"topicConfigList": list}).to_string();
+            self.call_ok(Command::request(request::UPDATE_AND_CREATE_TOPIC_LIST).with_body(body)).await;
+        }
+    }
+
     pub async fn survey(&self) -> Survey {
         self.fetch(Command::request(request::SURVEY_SET)).await
     }
@@ -203,14 +212,22 @@ impl Admin {
     }
 
     pub fn filtered_pull_request(topic: &str, queue: u32, offset: u64, tags: &str) -> Command {
-        const CARRIES_SUBSCRIPTION: i32 = 4;
-        on_queue(request::PULL_MESSAGE, topic, queue)
-            .with_field("consumerGroup", "TOOLS_CONSUMER")
+        Self::pull_as("TOOLS_CONSUMER", on_queue(request::PULL_MESSAGE, topic, queue), offset, tags, 0)
+    }
+
+    /// One that may be held for a minute.
+    pub fn held_pull_request(group: &str, topic: &str, queue: u32, offset: u64) -> Command {
+        Self::pull_as(group, on_queue(request::PULL_MESSAGE, topic, queue), offset, "*", 60_000)
+    }
+
+    fn pull_as(group: &str, pull: Command, offset: u64, tags: &str, hold_millis: u32) -> Command {
+        let may_be_held = if hold_millis > 0 { PullHeader::SUSPEND_FLAG } else { 0 };
+        pull.with_field("consumerGroup", group)
             .with_field("queueOffset", offset)
             .with_field("maxMsgNums", 32)
-            .with_field("sysFlag", CARRIES_SUBSCRIPTION)
+            .with_field("sysFlag", PullHeader::SUBSCRIPTION_FLAG | may_be_held)
             .with_field("commitOffset", 0)
-            .with_field("suspendTimeoutMillis", 0)
+            .with_field("suspendTimeoutMillis", hold_millis)
             .with_field("subscription", tags)
             .with_field("subVersion", 0)
             .with_field("expressionType", "TAG")

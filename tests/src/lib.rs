@@ -5,6 +5,7 @@
 mod admin;
 mod cluster;
 mod driver;
+pub mod fake_api;
 mod features;
 mod keys;
 pub mod ledger;

@@ -14,7 +14,7 @@ pub fn resident_mib(process: u32, kind: &str) -> f64 {
     text.trim_end_matches(" kB").parse::<f64>().expect("a size") / 1024.0
 }
 
-/// User and system time of all the process's threads.
+/// The CPU time of all the process's threads, also of those that have ended.
 pub fn cpu_seconds(process: u32) -> f64 {
     const TICKS_PER_SECOND: f64 = 100.0;
     let stat = read_proc(&format!("{process}/stat"));

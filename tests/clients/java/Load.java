@@ -5,6 +5,7 @@ import java.util.List;
 import java.util.Random;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.atomic.AtomicLongArray;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.SendCallback;
 import org.apache.rocketmq.client.producer.SendResult;
@@ -12,13 +13,14 @@ import org.apache.rocketmq.client.producer.SendStatus;
 import org.apache.rocketmq.common.message.Message;
 
 /**
- * The benchmark's producer. For each line "sync|async SECONDS" it sends 1 KiB messages as fast as they are
- * acknowledged, and then prints how many were and how many were not.
+ * The benchmark's producer. For each line "sync|async THREADS BYTES SECONDS" it sends messages as fast as they are
+ * acknowledged, and then prints a line of JSON like that of `gantry bench`.
  */
-public class Load implements SendCallback {
-    private static final int THREADS = 16, WINDOW = 256;
+public class Load {
+    private static final int WINDOW = 256, BUCKET_NANOS = 10_000, BUCKETS = 100_000;
 
     private final AtomicLong acknowledged = new AtomicLong(), failed = new AtomicLong();
+    private final AtomicLongArray latencies = new AtomicLongArray(BUCKETS);
     private final Semaphore window = new Semaphore(WINDOW);
 
     public static void main(String[] args) throws Exception {
@@ -33,25 +35,28 @@ public class Load implements SendCallback {
         BufferedReader requests = new BufferedReader(new InputStreamReader(System.in));
         for (String line; (line = requests.readLine()) != null; ) {
             String[] words = line.split(" ");
-            System.out.println(new Load().run(producer, args[1], words[0].equals("async"), Long.parseLong(words[1])));
+            byte[] body = new byte[Integer.parseInt(words[2])];
+            new Random(0).nextBytes(body);
+            System.out.println(new Load().run(
+                producer, args[1], words[0].equals("async"), Integer.parseInt(words[1]), body, Long.parseLong(words[3])));
         }
         Runtime.getRuntime().halt(0);
     }
 
-    private String run(DefaultMQProducer producer, String topic, boolean async, long seconds) throws Exception {
-        byte[] body = new byte[1024];
-        new Random(0).nextBytes(body);
-        long end = System.nanoTime() + seconds * 1_000_000_000;
+    private String run(DefaultMQProducer producer, String topic, boolean async, int threads, byte[] body, long seconds)
+            throws Exception {
+        long began = System.nanoTime(), end = began + seconds * 1_000_000_000;
         List<Thread> senders = new ArrayList<>();
-        for (int i = 0; i < (async ? 1 : THREADS); i++) {
+        for (int i = 0; i < threads; i++) {
             senders.add(new Thread(() -> {
                 while (System.nanoTime() < end) {
                     window.acquireUninterruptibly();
+                    Flight flight = new Flight();
                     try {
-                        if (async) producer.send(new Message(topic, body), this);
-                        else onSuccess(producer.send(new Message(topic, body)));
+                        if (async) producer.send(new Message(topic, body), flight);
+                        else flight.onSuccess(producer.send(new Message(topic, body)));
                     } catch (Exception e) {
-                        onException(e);
+                        flight.onException(e);
                     }
                 }
             }));
@@ -59,18 +64,32 @@ public class Load implements SendCallback {
         senders.forEach(Thread::start);
         for (Thread sender : senders) sender.join();
         window.acquire(WINDOW);
-        return acknowledged + " " + failed;
+        double rate = acknowledged.get() * 1e9 / (System.nanoTime() - began);
+        return "{\"sent\":" + acknowledged + ",\"failed\":" + failed + ",\"sentPerSecond\":" + rate
+            + ",\"sendLatencyMs\":{\"p99\":" + millisAt(0.99) + ",\"p999\":" + millisAt(0.999) + "}}";
     }
 
-    @Override
-    public void onSuccess(SendResult result) {
-        (result.getSendStatus() == SendStatus.SEND_OK ? acknowledged : failed).incrementAndGet();
-        window.release();
+    private double millisAt(double rank) {
+        int bucket = 0;
+        for (long seen = 0; seen < rank * acknowledged.get(); bucket++) seen += latencies.get(bucket);
+        return bucket * (BUCKET_NANOS / 1e6);
     }
 
-    @Override
-    public void onException(Throwable error) {
-        if (failed.incrementAndGet() == 1) error.printStackTrace();
-        window.release();
+    private class Flight implements SendCallback {
+        private final long began = System.nanoTime();
+
+        @Override
+        public void onSuccess(SendResult result) {
+            boolean isOk = result.getSendStatus() == SendStatus.SEND_OK;
+            if (isOk) latencies.incrementAndGet((int) Math.min((System.nanoTime() - began) / BUCKET_NANOS, BUCKETS - 1));
+            (isOk ? acknowledged : failed).incrementAndGet();
+            window.release();
+        }
+
+        @Override
+        public void onException(Throwable error) {
+            if (failed.incrementAndGet() == 1) error.printStackTrace();
+            window.release();
+        }
     }
 }

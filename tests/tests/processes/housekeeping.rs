@@ -9,7 +9,7 @@ use gantry_tests::{Admin, Cluster, Driver, Sdk, Server, Subscription, bodies, nu
 use tokio::net::TcpListener;
 
 use crate::replication_elected::Set;
-use crate::replication_lease::FakeApi;
+use gantry_tests::fake_api::FakeApi;
 
 async fn fact(broker: &Server, key: &str) -> u64 {
     let facts: KvTable = broker.admin().fetch(Command::request(request::GET_BROKER_RUNTIME_INFO)).await;

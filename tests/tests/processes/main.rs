@@ -26,6 +26,7 @@ macro_rules! with_every_client {
 
 mod acl;
 mod bad_input;
+mod bench;
 mod delays;
 mod dev;
 mod exposure;
@@ -44,7 +45,6 @@ mod reloading;
 mod replication;
 mod replication_damage;
 mod replication_elected;
-mod replication_lease;
 mod replication_orders;
 mod replies;
 mod retention;

@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::replication_elected::Set;
-use crate::replication_lease::FakeApi;
+use gantry_tests::fake_api::FakeApi;
 
 /// The set, its master and its slave.
 async fn start() -> (Set, usize, usize) {

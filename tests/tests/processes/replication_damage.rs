@@ -8,7 +8,7 @@ use gantry_tests::{Admin, Server, until};
 
 use crate::recovery::files_in;
 use crate::replication_elected::Set;
-use crate::replication_lease::FakeApi;
+use gantry_tests::fake_api::FakeApi;
 
 /// Changes one byte of a message, in place.
 fn spoil(replica: &Server, body: &str) {

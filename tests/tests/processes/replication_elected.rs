@@ -7,7 +7,7 @@ use gantry_tests::{Admin, Driver, Maker, Sdk, Server, eventually, numbered, unti
 
 use crate::recovery::files_in;
 use crate::replication::assert_holds;
-use crate::replication_lease::{FakeApi, LEASE};
+use gantry_tests::fake_api::FakeApi;
 
 pub struct Set {
     pub replicas: [Server; 2],
@@ -30,10 +30,8 @@ impl Set {
     /// Both replicas are ready, and have the topic `orders`.
     pub async fn start_empty(api: FakeApi, nameserver: Server, settings: &str) -> Self {
         let replicas = [0, 1].map(|id| {
-            let settings = format!("electionLease={LEASE} replicaId={id} nodeName=node-{id} {settings}");
-            let mut replica = Server::new_broker(Maker::Gantry, &nameserver.address(), &settings);
-            replica.set_variable("KUBECONFIG", api.kubeconfig().to_str().unwrap());
-            ["HTTPS_PROXY", "https_proxy"].into_iter().for_each(|name| replica.set_variable(name, ""));
+            let mut replica = Server::new_broker(Maker::Gantry, &nameserver.address(), settings);
+            api.enlist(&mut replica, id);
             replica.spawn();
             replica
         });

@@ -5,7 +5,7 @@ use gantry_replication::ReplicaId;
 use gantry_tests::{Admin, Driver, Sdk, Subscription, bodies, numbered, until};
 
 use crate::replication_elected::Set;
-use crate::replication_lease::FakeApi;
+use gantry_tests::fake_api::FakeApi;
 
 #[tokio::test]
 async fn an_ordered_handover_moves_the_master_and_keeps_both_in_sync() {

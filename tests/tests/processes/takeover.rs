@@ -10,10 +10,10 @@ use gantry_tests::{
 
 use crate::filters::{BITMAPS, LARGE, orders};
 use crate::replication_elected::Set;
-use crate::replication_lease::FakeApi;
 use crate::scenes::{checks_of, with_body};
 use crate::traces::{TRACES, assert_traced, send_and_consume};
 use crate::transactions::{ENDLESS_CHECKS, GIVEN_UP};
+use gantry_tests::fake_api::FakeApi;
 
 const TOPIC: &str = "events";
 const RETRIES: &str = "%RETRY%billing";

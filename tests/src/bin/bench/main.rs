@@ -1,85 +1,92 @@
 //! Measures Apache's broker and Gantry's, back to back. `docs/performance.md` has the method.
 
+mod crowd;
+mod disturbance;
+mod extras;
 mod filtering;
+mod footprint;
+mod generator;
+mod java;
+mod native;
 mod pipeline;
-mod sending;
+mod plot;
+mod servers;
+mod size;
+mod table;
 mod timers;
 
 use clap::{Parser, ValueEnum};
-use gantry_tests::{Cluster, Maker, Server};
-
 use gantry_tests::usage::{field, read_proc};
+use gantry_tests::{Maker, repository};
+
+use self::servers::cluster;
+use self::table::{Figure, Table};
 
 #[derive(Parser)]
 struct Arguments {
-    #[arg(value_enum, default_values = ["sending", "filtering", "timers"])]
+    /// Without any, all are measured
+    #[arg(value_enum)]
     parts: Vec<Part>,
+    /// How long each measured run lasts
+    #[arg(long, env = "BENCH_SECONDS", default_value_t = 6)]
+    seconds: u64,
+    /// Leave Apache out, to compare two builds of Gantry
+    #[arg(long)]
+    alone: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, Debug, ValueEnum)]
 enum Part {
-    Sending,
+    Footprint,
+    Native,
+    Java,
+    Size,
+    Disturbance,
+    Extras,
+    Crowd,
     Filtering,
     Timers,
 }
 
-struct Figure {
-    name: String,
-    value: f64,
+impl Part {
+    async fn measure(self, maker: Maker, seconds: u64) -> Vec<Figure> {
+        eprintln!("{self:?}: {maker:?}");
+        match (self, maker) {
+            (Self::Footprint, _) => footprint::measure(maker).await,
+            (Self::Native, _) => native::measure(maker, seconds).await,
+            (Self::Java, _) => java::measure(maker, seconds).await,
+            (Self::Crowd, _) => crowd::measure(maker).await,
+            (Self::Filtering, _) => filtering::measure(maker).await,
+            (Self::Timers, _) => timers::measure(maker).await,
+            // These compare Gantry with itself.
+            (_, Maker::Apache) => Vec::new(),
+            (Self::Size, _) => size::measure(seconds).await,
+            (Self::Disturbance, _) => disturbance::measure(seconds).await,
+            (Self::Extras, _) => extras::measure(seconds).await,
+        }
+    }
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let parts = Arguments::parse().parts;
-    let seconds = std::env::var("BENCH_SECONDS").map_or(15, |text| text.parse().expect("BENCH_SECONDS is a number"));
-    let load_before = read_proc("loadavg");
-    println!("| | Apache 5.5.0 | Gantry | Gantry / Apache |\n|---|--:|--:|--:|");
-    for part in parts {
-        let measure = async |maker| match part {
-            Part::Sending => sending::measure(maker, seconds).await,
-            Part::Filtering => filtering::measure(maker).await,
-            Part::Timers => timers::measure(maker).await,
-        };
-        let (apache, gantry) = (measure(Maker::Apache).await, measure(Maker::Gantry).await);
-        for Figure { name, value } in gantry {
-            let theirs = apache.iter().find(|figure| figure.name == name).map(|figure| figure.value);
-            let ratio = theirs.filter(|&theirs| theirs > 0.0).map(|theirs| format!("{:.2}", value / theirs));
-            println!(
-                "| {name} | {} | {} | {} |",
-                theirs.map(rounded).unwrap_or_default(),
-                rounded(value),
-                ratio.unwrap_or_default()
-            );
-        }
+    let Arguments { parts, seconds, alone } = Arguments::parse();
+    let (load_before, mut tables) = (read_proc("loadavg"), Vec::new());
+    for &part in if parts.is_empty() { Part::value_variants() } else { &parts } {
+        let apache = if alone { Vec::new() } else { part.measure(Maker::Apache, seconds).await };
+        let table = Table::new(format!("{part:?}"), &apache, part.measure(Maker::Gantry, seconds).await);
+        println!("{table}");
+        tables.push(table);
     }
     let (cores, cpu) = (std::thread::available_parallelism().map_or(0, usize::from), field("cpuinfo", "model name"));
-    let load = load_before.split(' ').next().unwrap_or_default();
-    println!("\n{cores} cores ({}), {seconds} s a run, load average {load} before the start.", cpu.unwrap_or_default());
-}
+    let (cpu, load) = (cpu.unwrap_or_default(), load_before.split(' ').next().unwrap_or_default());
+    let machine = format!("{cores} cores ({cpu}), {seconds} s a run, load average {load} before the start.");
+    println!("{machine}");
 
-fn rounded(value: f64) -> String {
-    format!("{value:.0$}", usize::from(0.0 < value && value < 100.0))
-}
-
-async fn nameserver(maker: Maker) -> Server {
-    let mut server = Server::new_nameserver(maker, "");
-    server.set_variable("RMQ_PRODUCTION", "1");
-    server.started().await
-}
-
-/// With its maker's defaults rather than those for tests.
-fn broker(maker: Maker, nameserver: &Server, settings: &str) -> Server {
-    let mut server = Server::new_broker(maker, &nameserver.address(), settings);
-    server.unset("mappedFileSizeCommitLog");
-    server.unset("diskMaxUsedSpaceRatio");
-    server.set_variable("RMQ_PRODUCTION", "1");
-    server
-}
-
-/// One broker, with one topic of one queue.
-async fn cluster(maker: Maker, settings: &str, topic: &str) -> Cluster {
-    let nameserver = nameserver(maker).await;
-    let cluster = Cluster { broker: broker(maker, &nameserver, settings).started().await, nameserver };
-    cluster.create_topic(topic, 1).await;
-    cluster
+    let dir = repository("target/bench");
+    let text = tables.iter().map(|table| format!("{table}\n")).collect::<String>() + &machine + "\n";
+    let written = std::fs::create_dir_all(&dir)
+        .and_then(|()| std::fs::write(dir.join("tables.md"), text))
+        .and_then(|()| std::fs::write(dir.join("performance.svg"), plot::draw(&tables)));
+    written.expect("target/ is writable");
+    eprintln!("The tables and the plot are in {}", dir.display());
 }

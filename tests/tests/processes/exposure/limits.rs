@@ -48,18 +48,10 @@ async fn a_connection_too_many_is_told_why_but_the_operator_gets_in() {
 
 #[tokio::test]
 async fn a_pull_too_many_is_refused_unless_it_need_not_wait() {
-    const HELD_WITH_SUBSCRIPTION: i32 = 6;
     let broker = broker_with_orders("maxHeldPulls=3").await;
     let client = connect(&broker).await;
-    let pull = |offset| {
-        let mut pull = Admin::pull_request("orders", 0, offset);
-        let kept = pull.fields.iter().filter(|(name, _)| !["sysFlag", "suspendTimeoutMillis"].contains(name));
-        let mut fields = gantry_protocol::Fields::default();
-        kept.for_each(|(name, value)| fields.push(name.to_owned(), value.to_owned()));
-        *pull.fields = fields;
-        let pull = pull.with_field("sysFlag", HELD_WITH_SUBSCRIPTION).with_field("suspendTimeoutMillis", 60_000);
-        client.call(pull, PATIENCE)
-    };
+    let pull = |offset| client.call(Admin::held_pull_request("billing", "orders", 0, offset), PATIENCE);
+    broker.admin().create_group("billing").await;
     broker.admin().call_ok(Admin::send_request("orders", 0, "first")).await;
     // Twice, since each pull must give its place back.
     for next in [1, 2] {

@@ -5,7 +5,7 @@ use gantry_tests::{Admin, BROKER, Driver, Maker, Sdk, Server, Subscription, bodi
 
 use super::PortMap;
 use crate::replication_elected::Set;
-use crate::replication_lease::FakeApi;
+use gantry_tests::fake_api::FakeApi;
 
 #[tokio::test]
 async fn each_listener_gives_routes_for_its_own_network_before_and_after_a_failover() {

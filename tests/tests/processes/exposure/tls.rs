@@ -10,7 +10,7 @@ use gantry_tests::{
 use super::PortMap;
 use crate::replication::assert_holds;
 use crate::replication_elected::Set;
-use crate::replication_lease::FakeApi;
+use gantry_tests::fake_api::FakeApi;
 
 #[tokio::test]
 async fn java_clients_with_certificates_work_through_a_renewal_and_a_handover_and_others_are_refused() {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::console::Console;
 use super::members::{IdleMember, leave_group_at};
 use crate::replication_elected::Set;
-use crate::replication_lease::FakeApi;
+use gantry_tests::fake_api::FakeApi;
 
 #[tokio::test]
 async fn what_the_tools_have_changed_outlives_the_master() {

@@ -2,6 +2,8 @@
 //!
 //! It tests the brokers' logic. That they get along with the real API is for the Kubernetes tests to show.
 
+#![allow(clippy::unwrap_used, reason = "it serves only tests and the benchmark")]
+
 use std::convert::Infallible;
 use std::path::PathBuf;
 
@@ -14,6 +16,8 @@ use gantry_replication::{RECORD_ANNOTATION, Record};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
+
+use crate::Server;
 
 pub const LEASE: &str = "demo/broker-a";
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/demo/leases";
@@ -47,6 +51,13 @@ impl FakeApi {
         std::fs::write(api.kubeconfig(), config.to_string()).unwrap();
         tokio::spawn(axum::serve(listener, routes.with_state(shared)).into_future());
         api
+    }
+
+    /// Makes a broker that has not started one of the Lease's replicas.
+    pub fn enlist(&self, broker: &mut Server, id: usize) {
+        broker.configure(&format!("electionLease={LEASE} replicaId={id} nodeName=node-{id}"));
+        broker.set_variable("KUBECONFIG", self.kubeconfig().to_str().unwrap());
+        ["HTTPS_PROXY", "https_proxy"].into_iter().for_each(|name| broker.set_variable(name, ""));
     }
 
     pub fn kubeconfig(&self) -> PathBuf {

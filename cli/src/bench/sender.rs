@@ -1,0 +1,183 @@
+//! One connection that pipelines sends. They look like the Java client's, each with a unique key for the index.
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::{Instant, UNIX_EPOCH};
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::{Buf, BytesMut};
+use gantry_acl::Credentials;
+use gantry_protocol::code::{request, response};
+use gantry_protocol::{Command, Frame, FrameWriter, next_frame};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio_util::sync::CancellationToken;
+
+use super::pace::Pace;
+use super::queues::Master;
+use super::tally::Tally;
+use crate::reach::{CALL_PATIENCE, Reach, Stream};
+
+/// Sends are encoded about this far ahead of the socket.
+const OUTPUT_BYTES: usize = 256 << 10;
+const READ_BYTES: usize = 64 << 10;
+
+pub struct Sender {
+    stream: Stream,
+    encoder: Encoder,
+    window: usize,
+}
+
+impl Sender {
+    pub async fn connect(reach: &Reach, master: Master, size: usize, window: usize) -> Result<Self> {
+        let (stream, body) = (reach.dial(&master.address).await?, Vec::from_iter((0..size).map(|_| fastrand::u8(..))));
+        let encoder = Encoder { master, body, properties: Vec::new(), credentials: reach.credentials.clone() };
+        Ok(Self { stream, encoder, window })
+    }
+
+    /// Returns once every send has been answered.
+    pub async fn run(self, pace: Arc<Pace>, tally: Arc<Tally>, stop: CancellationToken) -> Result<()> {
+        let failure = format!("sending to {:?} failed", self.encoder.master.address);
+        self.exchange(&pace, &tally, &stop).await.context(failure)
+    }
+
+    async fn exchange(self, pace: &Pace, tally: &Tally, stop: &CancellationToken) -> Result<()> {
+        let Self { stream, mut encoder, window } = self;
+        let (mut reader, mut writer) = tokio::io::split(stream);
+        let (mut input, mut output, mut written) = (BytesMut::new(), Vec::new(), 0);
+        let (mut flights, mut ticks, mut unflushed) = (Flights::default(), pace.ticks.subscribe(), false);
+        let (mut silence, mut was_answered) = (tokio::time::interval(CALL_PATIENCE), true);
+        loop {
+            if written == output.len() && !stop.is_cancelled() {
+                output.clear();
+                written = 0;
+                let (now, born_ms) = (Instant::now(), UNIX_EPOCH.elapsed()?.as_millis() as u64);
+                for number in pace.take((window - flights.open).min(1 + OUTPUT_BYTES / encoder.body.len()), now) {
+                    let intended = pace.intended(number, now);
+                    encoder.encode(flights.depart(intended), number, tally.stamp(intended), born_ms, &mut output)?;
+                }
+            }
+            if flights.open == 0 && (stop.is_cancelled() || pace.is_over()) {
+                return Ok(());
+            }
+            input.reserve(READ_BYTES);
+            let write = async {
+                if written < output.len() {
+                    writer.write(&output[written..]).await
+                } else {
+                    writer.flush().await.map(|()| 0)
+                }
+            };
+            tokio::select! {
+                biased;
+                count = write, if written < output.len() || unflushed => {
+                    let count = count?;
+                    (written, unflushed) = (written + count, count > 0);
+                }
+                count = reader.read_buf(&mut input) => {
+                    ensure!(count? > 0, "the broker closed the connection");
+                    take_answers(&mut input, &mut flights, tally)?;
+                    was_answered = true;
+                }
+                _ = ticks.changed() => {}
+                _ = silence.tick() => if !std::mem::take(&mut was_answered) && flights.open > 0 {
+                    bail!("the broker has answered nothing for {CALL_PATIENCE:?}");
+                },
+                () = stop.cancelled(), if flights.open == 0 => {}
+            }
+        }
+    }
+}
+
+fn take_answers(input: &mut BytesMut, flights: &mut Flights, tally: &Tally) -> Result<()> {
+    let (now, mut counts) = (Instant::now(), tally.counts.lock());
+    while let Some(bytes) = next_frame(input)? {
+        let (frame, len) = (Frame::parse(bytes)?, bytes.len());
+        match frame.is_response().then(|| flights.arrive(frame.opaque)).flatten() {
+            Some(intended) if frame.code == response::SUCCESS => counts.acknowledged(now - intended),
+            Some(_) => counts.refused(frame.code, frame.remark.as_deref().unwrap_or_default()),
+            None => {}
+        }
+        drop(frame);
+        input.advance(len);
+    }
+    Ok(())
+}
+
+/// The sends that wait for an answer. Opaques count up, and answers may come in any order.
+#[derive(Default)]
+struct Flights {
+    first_opaque: i32,
+    intended: VecDeque<Option<Instant>>,
+    open: usize,
+}
+
+impl Flights {
+    fn depart(&mut self, intended: Instant) -> i32 {
+        self.intended.push_back(Some(intended));
+        self.open += 1;
+        self.first_opaque.wrapping_add(self.intended.len() as i32 - 1)
+    }
+
+    fn arrive(&mut self, opaque: i32) -> Option<Instant> {
+        let intended = self.intended.get_mut(opaque.wrapping_sub(self.first_opaque) as u32 as usize)?.take()?;
+        self.open -= 1;
+        while self.intended.pop_front_if(|first| first.is_none()).is_some() {
+            self.first_opaque = self.first_opaque.wrapping_add(1);
+        }
+        Some(intended)
+    }
+}
+
+struct Encoder {
+    master: Master,
+    body: Vec<u8>,
+    properties: Vec<u8>,
+    credentials: Option<Credentials>,
+}
+
+impl Encoder {
+    fn encode(&mut self, opaque: i32, number: u64, stamp: [u8; 16], born_ms: u64, out: &mut Vec<u8>) -> Result<()> {
+        let (topic, queue_id) = &self.master.queues[opaque as u32 as usize % self.master.queues.len()];
+        self.body[..stamp.len()].copy_from_slice(&stamp);
+        self.properties.clear();
+        let run = u128::from_be_bytes(stamp) >> 64 | 1 << 63;
+        write!(self.properties, "UNIQ_KEY\x01{:X}\x02WAIT\x01true\x02", run << 64 | u128::from(number))?;
+        let start = out.len();
+        FrameWriter::request(out, request::SEND_MESSAGE_V2, opaque)
+            .field("a", "gantry-bench")
+            .field("b", &**topic)
+            .field("c", "TBW102")
+            .field("d", "4")
+            .field("e", queue_id)
+            .field("f", "0")
+            .field("g", born_ms)
+            .field("h", "0")
+            .field("i", str::from_utf8(&self.properties)?)
+            .field("j", "0")
+            .field("k", "false")
+            .field("m", "false")
+            .finish(&self.body);
+        if let Some(credentials) = &self.credentials {
+            credentials.sign(Command::parse(&out.split_off(start).into())?).encode(out);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn each_answer_finds_its_send_in_any_order_and_only_once() {
+        let (mut flights, now) = (Flights { first_opaque: i32::MAX, ..Flights::default() }, Instant::now());
+        let times = [0, 1, 2].map(|seconds| now + Duration::from_secs(seconds));
+        let [first, second, third] = times.map(|time| flights.depart(time));
+        let arrivals = [second, second, 7, first, third].map(|opaque| flights.arrive(opaque));
+        assert_eq!(arrivals, [Some(times[1]), None, None, Some(times[0]), Some(times[2])]);
+        assert_eq!((flights.open, flights.intended.len()), (0, 0));
+    }
+}

@@ -1,0 +1,62 @@
+//! What producers notice of a broker's other work.
+
+use std::time::Duration;
+
+use gantry_tests::{Cluster, Maker};
+
+use crate::generator::generate_on;
+use crate::servers::{broker, cluster, settle};
+use crate::size::chill;
+use crate::table::{Figure, figures};
+
+pub async fn measure(seconds: u64) -> Vec<Figure> {
+    // No segment rolls in a run, until they are made small.
+    let mut cluster = cluster(Maker::Gantry, "mappedFileSizeCommitLog=1GiB", "probe").await;
+    generate_on(&cluster.nameserver, "send --topic backlog --messages 2000000").await;
+    // The key index catches up.
+    tokio::time::sleep(Duration::from_secs(12)).await;
+    let mut p99s = vec![("quiet", p99(&cluster, seconds, async {}).await)];
+
+    chill(&mut cluster.broker).await;
+    let drain = async {
+        loop {
+            generate_on(&cluster.nameserver, "drain --topic backlog").await;
+        }
+    };
+    p99s.push(("while a consumer drains a cold backlog", p99(&cluster, seconds, drain).await));
+
+    chill(&mut cluster.broker).await;
+    let mut slave = broker(Maker::Gantry, &cluster.nameserver, "brokerRole=SLAVE brokerId=1");
+    p99s.push(("while a slave is seeded", p99(&cluster, seconds, async { slave.spawn() }).await));
+    drop(slave);
+
+    cluster.broker.set("mappedFileSizeCommitLog", "4MiB");
+    cluster.broker.restart().await;
+    p99s.push(("while three segments roll each second", p99(&cluster, seconds, async {}).await));
+
+    cluster.broker.configure("cleanResourceInterval=1000 cleanFileForciblyEnable=true");
+    cluster.broker.restart().await;
+    cluster.broker.set("maxLogSize", "16MiB");
+    let limit = async {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        cluster.broker.write_config();
+    };
+    p99s.push(("while retention deletes 2 GB, and then every segment", p99(&cluster, seconds, limit).await));
+    assert!(cluster.broker.admin().min_offset("backlog", 0).await > 0, "retention has not run");
+    p99s.into_iter().flat_map(|(when, p99)| figures("10,000 msg/s, send p99 ms", [(when, p99)])).collect()
+}
+
+async fn p99(cluster: &Cluster, seconds: u64, disturb: impl Future<Output = ()>) -> f64 {
+    settle();
+    let send = format!("send --rate 10000 --window 4096 --seconds {seconds}");
+    let disturb = async {
+        disturb.await;
+        std::future::pending().await
+    };
+    let report = tokio::select! {
+        report = generate_on(&cluster.nameserver, &send) => report,
+        never = disturb => never,
+    };
+    assert!(report.failed == 0.0, "{} sends failed", report.failed);
+    report.send_latency_ms.expect("acknowledgements").p99
+}
