@@ -9,7 +9,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 use crate::catalog::files::Export;
 use crate::node::Node;
 
-/// A start after a crash replays this much of the log.
+/// A start after a crash replays this much of the log at most.
 const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Returns only with an error that must end the process.

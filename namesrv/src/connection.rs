@@ -14,7 +14,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::handlers::{Caller, Outcome, Session};
-use crate::reader::Reader;
+use crate::reader::{Incoming, Reader};
 use crate::routes::ConnectionId;
 use crate::state::State;
 
@@ -58,24 +58,29 @@ pub fn note_failure(state: &State, peer: SocketAddr, error: &io::Error) {
 async fn exchange(session: &Session<'_>, mut stream: Stream, mut stall: Stall) -> io::Result<()> {
     let (mut reader, mut waiting, mut last_active) = (Reader::default(), FuturesUnordered::new(), Instant::now());
     loop {
-        tokio::select! {
+        let outcome = tokio::select! {
             // Polling first what was pushed last time round is what keeps requests in order.
             biased;
-            Some(outcome) = waiting.next() => match outcome {
-                Outcome::Answer(answer) => {
-                    let bytes = encode(answer);
-                    stall.hold(reader.memory() + bytes.len(), false);
-                    timeout(WRITE_TIMEOUT, async { stream.write_all(&bytes).await.and(stream.flush().await) }).await??;
-                    stall.hold(reader.memory(), true);
+            Some(outcome) = waiting.next() => outcome,
+            incoming = reader.next(&mut stream, &mut stall), if waiting.len() < MAX_WAITING_REQUESTS => match incoming? {
+                Incoming::Command(request) => {
+                    waiting.push(session.handle(request));
+                    Outcome::Silence
                 }
-                Outcome::Silence => {}
-                Outcome::Close => return Ok(()),
+                Incoming::Refusal(answer) => Outcome::Answer(answer),
+                Incoming::End => Outcome::Close,
             },
-            request = reader.next(&mut stream, &mut stall), if waiting.len() < MAX_WAITING_REQUESTS => match request? {
-                Some(request) => waiting.push(session.handle(request)),
-                None => return Ok(()),
-            },
-            () = sleep_until(last_active + session.state.config.max_idle_time), if waiting.is_empty() => return Ok(()),
+            () = sleep_until(last_active + session.state.config.max_idle_time), if waiting.is_empty() => Outcome::Close,
+        };
+        match outcome {
+            Outcome::Answer(answer) => {
+                let bytes = encode(answer);
+                stall.hold(reader.memory() + bytes.len(), false);
+                timeout(WRITE_TIMEOUT, async { stream.write_all(&bytes).await.and(stream.flush().await) }).await??;
+                stall.hold(reader.memory(), true);
+            }
+            Outcome::Silence => {}
+            Outcome::Close => return Ok(()),
         }
         last_active = Instant::now();
     }

@@ -2,28 +2,41 @@
 
 use std::io;
 
-use gantry_protocol::{Command, Frame, frame_len, next_frame};
+use gantry_protocol::{Command, Frame, HeaderLimit, frame_len, next_request};
 use gantry_transport::{Stall, Stream};
 use tokio::io::AsyncReadExt;
 
 /// Holds any request of a client. Only registrations and KV values need more.
 const SMALL_BUFFER: usize = 1024;
 
+pub enum Incoming {
+    Command(Command),
+    /// The answer to a request that was too large to read.
+    Refusal(Command),
+    End,
+}
+
 #[derive(Default)]
 pub struct Reader {
+    header_limit: HeaderLimit,
     buffer: Vec<u8>,
 }
 
 impl Reader {
-    /// The next command, or `None` when the peer has closed. Cancelling it loses nothing.
-    pub async fn next(&mut self, stream: &mut Stream, stall: &mut Stall) -> io::Result<Option<Command>> {
+    /// Cancelling it loses nothing.
+    pub async fn next(&mut self, stream: &mut Stream, stall: &mut Stall) -> io::Result<Incoming> {
         loop {
-            if let Some(bytes) = next_frame(&self.buffer)? {
+            let (skipped, refusal) = self.header_limit.skip(&self.buffer)?;
+            self.buffer.drain(..skipped);
+            if let Some(refusal) = refusal {
+                return Ok(Incoming::Refusal(refusal));
+            }
+            if let Some(bytes) = next_request(&self.buffer)? {
                 let (command, len) = (Command::from(Frame::parse(bytes)?), bytes.len());
                 self.buffer.drain(..len);
                 self.buffer.shrink_to(SMALL_BUFFER);
                 stall.hold(self.memory(), true);
-                return Ok(Some(command));
+                return Ok(Incoming::Command(command));
             }
             let held = self.buffer.len();
             if held == self.buffer.capacity() {
@@ -33,7 +46,7 @@ impl Reader {
                 stall.hold(self.memory(), false);
             }
             if stream.read_buf(&mut self.buffer).await? == 0 {
-                return Ok(None);
+                return Ok(Incoming::End);
             }
         }
     }

@@ -266,10 +266,9 @@ pub fn offset_id(store_host: SocketAddrV4, offset: LogOffset) -> String {
 /// Appends the id by which clients name a stored message: its broker and log offset, in hex.
 pub fn push_offset_id(out: &mut String, store_host: SocketAddrV4, offset: LogOffset) {
     const DIGITS: &[u8; 16] = b"0123456789ABCDEF";
-    for byte in host_bytes(store_host).into_iter().chain(offset.0.to_be_bytes()) {
-        out.push(char::from(DIGITS[usize::from(byte >> 4)]));
-        out.push(char::from(DIGITS[usize::from(byte & 0xF)]));
-    }
+    let id = u128::from(u64::from_be_bytes(host_bytes(store_host))) << 64 | u128::from(offset.0);
+    let digits = id.to_be_bytes().map(|byte| [DIGITS[usize::from(byte >> 4)], DIGITS[usize::from(byte & 0xF)]]);
+    out.push_str(str::from_utf8(digits.as_flattened()).unwrap_or_default());
 }
 
 fn host_bytes(host: SocketAddrV4) -> [u8; 8] {

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use gantry_protocol::LogOffset;
 
-pub type Result<T> = std::result::Result<T, StoreError>;
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {

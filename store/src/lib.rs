@@ -41,6 +41,7 @@ mod upkeep;
 use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use gantry_protocol::{EpochStart, LogOffset, VolumeId};
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
@@ -96,6 +97,8 @@ pub struct Store<M: Machine> {
     suspect: Mutex<Option<LogOffset>>,
     log: Log,
     queue_files: QueueFiles,
+    /// How many queues the last flush wrote to.
+    busy_queues: AtomicUsize,
     index: KeyIndex,
     root: Dir,
     options: StoreOptions,

@@ -12,7 +12,7 @@ pub(crate) struct NextOffsets(ByQueue<QueueOffset>);
 
 impl NextOffsets {
     pub fn after<M: Machine>(state: &State<M>) -> Self {
-        let mut next = Self(ByQueue::new());
+        let mut next = Self(ByQueue::default());
         for (topic, queue_id, queue) in state.all_queues() {
             next.set(topic, queue_id, queue.max);
         }

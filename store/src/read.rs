@@ -74,6 +74,17 @@ impl Selection {
         }
         selection
     }
+
+    /// Where the first `count` lie in the log.
+    fn offsets(&self, count: usize) -> Vec<LogOffset> {
+        self.picks.iter().take(count).map(|&(_, offset)| offset).collect()
+    }
+}
+
+impl ReadRequest<'_> {
+    fn pointers_wanted(&self) -> u64 {
+        if self.filter.is_some() { MAX_SCANNED } else { MAX_SCANNED.min(self.max_count as u64) }
+    }
 }
 
 impl<M: Machine> Store<M> {
@@ -100,18 +111,19 @@ impl<M: Machine> Store<M> {
 
     /// Like [`Self::read`], but `None` instead of waiting for the disk.
     pub fn read_if_hot(&self, request: &ReadRequest<'_>) -> Option<Result<Batch>> {
-        let selection = self.select_from_memory(request)?;
-        let cold = selection.picks.first().is_some_and(|&(_, offset)| self.log.is_cold(offset));
-        (!cold).then(|| self.gather(selection, request))
+        let selection = self.select_from_memory(request).or_else(|| self.select_from_cached_files(request))?;
+        self.log.are_cached(&selection.offsets(usize::MAX)).then(|| self.gather(selection, request))
     }
 
     /// Reads the matching messages from one place in a queue. It may wait for the disk.
     ///
     /// A damaged message ends the batch, and fails the read that begins with it.
     pub fn read(&self, request: &ReadRequest<'_>) -> Result<Batch> {
-        let wanted = if request.filter.is_some() { MAX_SCANNED } else { MAX_SCANNED.min(request.max_count as u64) };
-        let (range, pointers) = self.pointers(request.topic, request.queue_id, request.from, wanted)?;
-        self.gather(Selection::new(range, &pointers, request), request)
+        let (range, pointers) =
+            self.pointers(request.topic, request.queue_id, request.from, request.pointers_wanted())?;
+        let selection = Selection::new(range, &pointers, request);
+        self.log.prefetch(&selection.offsets(request.max_count));
+        self.gather(selection, request)
     }
 
     /// When the message at `at` was stored, if the queue holds it. It may wait for the disk.
@@ -166,10 +178,18 @@ impl<M: Machine> Store<M> {
         }
     }
 
+    fn select_from_cached_files(&self, request: &ReadRequest<'_>) -> Option<Selection> {
+        let read = |birth, filed| self.queue_files.read_if_cached(birth, filed).ok_or(());
+        let (range, pointers) =
+            self.find_pointers(request.topic, request.queue_id, request.from, request.pointers_wanted(), read).ok()?;
+        Some(Selection::new(range, &pointers, request))
+    }
+
     /// Up to `count` pointers, with the queue's range. Damaged queue files are rebuilt on the way, and it may wait
     /// for the disk.
     pub fn pointers(&self, topic: &str, queue_id: u32, from: QueueOffset, count: u64) -> Result<Pointers> {
-        let attempt = || self.try_pointers(topic, queue_id, from, count);
+        let attempt =
+            || self.find_pointers(topic, queue_id, from, count, |birth, filed| self.queue_files.read(birth, filed));
         let is_damaged = |result: &Result<_>| matches!(result, Err(StoreError::DamagedFile { .. }));
         let result = attempt();
         if !is_damaged(&result) {
@@ -185,7 +205,14 @@ impl<M: Machine> Store<M> {
         attempt()
     }
 
-    fn try_pointers(&self, topic: &str, queue_id: u32, from: QueueOffset, count: u64) -> Result<Pointers> {
+    fn find_pointers<E>(
+        &self,
+        topic: &str,
+        queue_id: u32,
+        from: QueueOffset,
+        count: u64,
+        read_files: impl FnOnce(Birth, Range<QueueOffset>) -> Result<Vec<Pointer>, E>,
+    ) -> Result<Pointers, E> {
         let state = self.state.read();
         let Some(queue) = state.queue(topic, queue_id) else { return Ok(Pointers::default()) };
         let (birth, range, first_recent) = (queue.birth, queue.range(), queue.first_recent());
@@ -195,7 +222,7 @@ impl<M: Machine> Store<M> {
         let until = range.end.min(from + count);
         let recent = queue.recent[from.since(first_recent) as usize..until.since(first_recent) as usize].to_vec();
         drop(state);
-        let mut pointers = self.queue_files.read(birth, from..until.min(first_recent))?;
+        let mut pointers = read_files(birth, from..until.min(first_recent))?;
         pointers.extend(recent);
         Ok((range, pointers))
     }

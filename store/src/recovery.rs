@@ -72,6 +72,7 @@ impl<M: Machine> Store<M> {
             suspect: Mutex::new(damage::noted_offset(&root)?),
             log,
             queue_files,
+            busy_queues: 0.into(),
             index: KeyIndex::new(root.subdir("index")?),
             root,
             options,

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
 use gantry_protocol::{Epoch, LogOffset, QueueOffset};
@@ -15,16 +16,26 @@ use crate::{Result, RetentionPolicy, Saved, Store, snapshot};
 
 /// About 4 MiB of pointers.
 const FLUSH_POINTERS: usize = 1 << 17;
+/// A flush opens a file for each busy queue, so with many of those it waits for more.
+const FLUSH_POINTERS_PER_QUEUE: usize = 48;
+const MAX_FLUSH_POINTERS: usize = 1 << 19;
+/// A start after a crash replays about this much at most.
+const REPLAY_BYTES: u64 = 512 << 20;
 
 impl<M: Machine> Store<M> {
     /// Whether enough pointers are in memory that [`Self::flush_queues`] should run now.
     pub fn wants_flush(&self) -> bool {
-        self.state.read().recent_pointers >= FLUSH_POINTERS
+        let wanted = self.busy_queues.load(Ordering::Relaxed) * FLUSH_POINTERS_PER_QUEUE;
+        self.state.read().recent_pointers >= wanted.clamp(FLUSH_POINTERS, MAX_FLUSH_POINTERS)
     }
 
-    /// Moves the queues' newest pointers from memory to their files.
+    /// Moves the queues' newest pointers from memory to their files, with a snapshot if the log has grown much since the last.
     pub fn flush_queues(&self) -> Result<()> {
-        let _saved = self.saved.lock();
+        let saved = self.saved.lock();
+        if self.extent().committed.since(saved.applied) > REPLAY_BYTES {
+            drop(saved);
+            return self.snapshot();
+        }
         let runs = recent_runs(&self.state.read());
         self.file_runs(runs)
     }
@@ -127,7 +138,7 @@ impl<M: Machine> Store<M> {
             .all_queues()
             .map(|(topic, id, queue)| (topic.clone(), id, queue.birth, queue.filed()))
             .collect();
-        let mut lost: ByQueue<(Run, Range<QueueOffset>)> = ByQueue::new();
+        let mut lost: ByQueue<(Run, Range<QueueOffset>)> = ByQueue::default();
         for (topic, queue_id, birth, range) in filed {
             if damaged == Some((&topic, queue_id)) || !self.queue_files.cover(birth, range.clone())? {
                 let run = Run { birth, first: range.start, pointers: Vec::new() };
@@ -164,14 +175,15 @@ impl<M: Machine> Store<M> {
 
     fn write_rebuilt(&self, lost: &mut ByQueue<(Run, Range<QueueOffset>)>) -> Result<()> {
         for (run, _) in lost.values_mut().flat_map(|queues| queues.values_mut()) {
-            self.queue_files.write(run)?;
+            self.queue_files.write([&*run])?;
             run.first = run.first + std::mem::take(&mut run.pointers).len() as u64;
         }
         Ok(())
     }
 
     fn file_runs(&self, runs: Vec<Run>) -> Result<()> {
-        runs.iter().try_for_each(|run| self.queue_files.write(run))?;
+        self.busy_queues.store(runs.len(), Ordering::Relaxed);
+        self.queue_files.write(&runs)?;
         let counts: HashMap<_, _> = runs.iter().map(|run| (run.birth, run.pointers.len())).collect();
         let mut state = self.state.write();
         let mut filed = 0;

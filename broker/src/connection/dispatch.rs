@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use bytes::{Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use gantry_protocol::code::response;
-use gantry_protocol::{Command, Frame, FrameError, Language, next_frame};
+use gantry_protocol::{Command, Frame, FrameError, HeaderLimit, Language, next_frame, next_request};
 
 use super::itinerary::Itinerary;
 use super::load::Room;
@@ -22,6 +22,7 @@ use crate::refusal::{Answer, Refusal};
 
 /// Sends that came together are appended in one write, up to about this much.
 const MAX_SENDS_BYTES: usize = 1 << 20;
+const USUAL_BURST: usize = 512;
 /// An overloaded broker still takes requests up to this size, other than sends.
 const SMALL_REQUEST_BYTES: usize = 64 << 10;
 
@@ -42,6 +43,7 @@ pub struct Dispatcher {
     pub(super) open_bytes: usize,
     /// Whole frames that have not been started.
     pub(super) backlog: Bytes,
+    header_limit: HeaderLimit,
     pub(super) room: Room,
     pub(super) unanswered: Share,
     pub had_heartbeat: bool,
@@ -57,6 +59,7 @@ impl Dispatcher {
     pub fn new(context: Context) -> Self {
         Self {
             unanswered: Share::empty(&context.node.limits.unanswered),
+            header_limit: HeaderLimit::default(),
             room: Room::AMPLE,
             context,
             output: Output::default(),
@@ -89,10 +92,16 @@ impl Dispatcher {
     /// Takes whole frames from the front of `input`, and starts as many as there is room for.
     pub fn dispatch(&mut self, input: &mut BytesMut, now: Instant) -> Result<(), FrameError> {
         if self.backlog.is_empty() {
-            let mut len = next_frame(input)?.map_or(0, <[u8]>::len);
+            loop {
+                let (skipped, refusal) = self.header_limit.skip(input)?;
+                input.advance(skipped);
+                let Some(refusal) = refusal else { break };
+                self.output.respond(refusal.opaque, refusal);
+            }
+            let mut len = next_request(input)?.map_or(0, <[u8]>::len);
             // Garbage after a sound frame is reported once it is at the front.
             while (1..MAX_SENDS_BYTES).contains(&len)
-                && let Ok(Some(frame)) = next_frame(&input[len..])
+                && let Ok(Some(frame)) = next_request(&input[len..])
             {
                 len += frame.len();
             }
@@ -168,6 +177,9 @@ impl Dispatcher {
             let kind = Kind::of(frame.code);
             used |= !matches!(kind, Kind::Local | Kind::Presence);
             if serves && send::is_send(frame.code) {
+                if sends.is_empty() {
+                    sends.reserve((1 + rest.len() / raw.len()).min(USUAL_BURST));
+                }
                 sends.push((raw, frame));
                 continue;
             }

@@ -61,7 +61,7 @@ impl Output {
     /// If something is left, `context` is woken when there is room.
     pub fn write_to(&mut self, stream: &mut Stream, context: &mut Context<'_>) -> io::Result<bool> {
         let (mut stream, mut progressed) = (Pin::new(stream), false);
-        while self.len() > 0 {
+        while !self.chunks.is_empty() || !self.buffer.is_empty() {
             let written = if self.chunks.is_empty() {
                 stream.as_mut().poll_write(context, &self.buffer)
             } else {

@@ -18,6 +18,7 @@ async fn a_bad_request_gets_its_reason_and_the_connection_lives_on() {
         (Command::request(request::GET_ROUTEINFO_BY_TOPIC), response::SYSTEM_ERROR, "topic is missing"),
         (Command::request(9999), response::REQUEST_CODE_NOT_SUPPORTED, "9999"),
         (Command::request(request::UPDATE_NAMESRV_CONFIG), response::NO_PERMISSION, "edit its file"),
+        (route_request(&"t".repeat(2 << 20)), response::SYSTEM_ERROR, "header"),
         (damaged, response::SYSTEM_ERROR, "bodyCrc32"),
     ] {
         let answer = client.call(request, PATIENCE).await.unwrap();

@@ -56,6 +56,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The next byte that is not white space.
+    #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
         loop {
             match self.text.as_bytes().get(self.at) {
@@ -65,12 +66,14 @@ impl<'a> Reader<'a> {
         }
     }
 
+    #[inline(always)]
     fn eat(&mut self, byte: u8) -> bool {
         let found = self.peek() == Some(byte);
         self.at += usize::from(found);
         found
     }
 
+    #[inline(always)]
     fn require(&mut self, byte: u8, what: &'static str) -> Result<(), FrameError> {
         if self.eat(byte) { Ok(()) } else { Err(self.expected(what)) }
     }
@@ -82,10 +85,12 @@ impl<'a> Reader<'a> {
     }
 
     /// Whether the object has another member.
+    #[inline(always)]
     fn next_member(&mut self) -> Result<bool, FrameError> {
         if self.eat(b',') { Ok(true) } else { self.require(b'}', "a comma or a closing brace").map(|()| false) }
     }
 
+    #[inline(always)]
     fn key(&mut self) -> Result<Cow<'a, str>, FrameError> {
         let key = self.string()?;
         self.require(b':', "a colon")?;
@@ -115,6 +120,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A string, or a number or boolean as its text (the C++ client leaves those unquoted). `None` for null.
+    #[inline(always)]
     fn scalar(&mut self) -> Result<Option<Cow<'a, str>>, FrameError> {
         if self.peek() == Some(b'"') {
             return self.string().map(Some);
@@ -130,18 +136,24 @@ impl<'a> Reader<'a> {
         if self.at == start { Err(self.expected("a string or a number")) } else { Ok(&self.text[start..self.at]) }
     }
 
+    #[inline(always)]
     fn string(&mut self) -> Result<Cow<'a, str>, FrameError> {
         self.require(b'"', "a string")?;
-        let (mut run, mut closed) = self.plain_run()?;
-        if closed {
-            return Ok(Cow::Borrowed(run));
+        match self.plain_run()? {
+            (run, true) => Ok(Cow::Borrowed(run)),
+            (run, false) => self.escaped_string(run).map(Cow::Owned),
         }
+    }
+
+    /// Goes on after the first backslash.
+    fn escaped_string(&mut self, mut run: &'a str) -> Result<String, FrameError> {
+        let mut closed = false;
         // Unescaping only shrinks text, so this is enough unless a quote is escaped.
         let mut text = String::with_capacity(run.len() + memchr::memchr(b'"', self.rest()).unwrap_or(0) + 1);
         loop {
             text.push_str(run);
             if closed {
-                return Ok(Cow::Owned(text));
+                return Ok(text);
             }
             text.push(self.escape()?);
             (run, closed) = self.plain_run()?;
@@ -149,9 +161,10 @@ impl<'a> Reader<'a> {
     }
 
     /// The text up to the next quote or backslash, which is consumed, and whether that was the quote.
+    #[inline(always)]
     fn plain_run(&mut self) -> Result<(&'a str, bool), FrameError> {
         let rest = self.rest();
-        let len = memchr::memchr2(b'"', b'\\', rest).ok_or_else(|| self.expected("a closing quote"))?;
+        let len = quote_or_backslash(rest).ok_or_else(|| self.expected("a closing quote"))?;
         let run = &self.text[self.at..self.at + len];
         self.at += len + 1;
         Ok((run, rest[len] == b'"'))
@@ -200,6 +213,22 @@ impl<'a> Reader<'a> {
                 return Ok(());
             }
         }
+    }
+}
+
+/// Most strings here are shorter than the set-up of a vector search, so the first eight bytes are tried as one word.
+#[inline(always)]
+fn quote_or_backslash(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    let word = bytes.first_chunk().map_or(0, |first| u64::from_le_bytes(*first));
+    // The lowest bit that this sets is in the first byte that is equal.
+    let equal_to = |byte: u8| {
+        let difference = word ^ (ONES * u64::from(byte));
+        difference.wrapping_sub(ONES) & !difference & (ONES << 7)
+    };
+    match equal_to(b'"') | equal_to(b'\\') {
+        0 => memchr::memchr2(b'"', b'\\', bytes),
+        found => Some(found.trailing_zeros() as usize / 8),
     }
 }
 

@@ -66,6 +66,7 @@ impl<'a> FrameWriter<'a> {
     }
 
     /// Adds text, an integer, an offset or a `bool`; `format_args!` takes anything else.
+    #[inline]
     pub fn field(mut self, name: &str, value: impl FieldValue) -> Self {
         if self.has_fields {
             self.out.push(b',');
@@ -123,22 +124,35 @@ impl<T: FieldValue + ?Sized> FieldValue for &T {
 }
 
 impl FieldValue for str {
+    #[inline]
     fn write_to(&self, out: &mut Vec<u8>) {
-        const HEX: &[u8; 16] = b"0123456789abcdef";
-        let mut rest = self.as_bytes();
-        while let Some(at) = rest.iter().position(|&byte| byte < 0x20 || byte == b'"' || byte == b'\\') {
-            out.extend_from_slice(&rest[..at]);
-            match rest[at] {
-                byte @ (b'"' | b'\\') => out.extend_from_slice(&[b'\\', byte]),
-                byte => {
-                    out.extend_from_slice(b"\\u00");
-                    out.extend_from_slice(&[HEX[usize::from(byte >> 4)], HEX[usize::from(byte & 0xf)]]);
-                }
-            }
-            rest = &rest[at + 1..];
+        // With no early exit this is vectorised, and for a name that is a literal it is decided by the compiler.
+        if self.bytes().fold(false, |found, byte| found | needs_escape(byte)) {
+            write_escaped(self.as_bytes(), out);
+        } else {
+            out.extend_from_slice(self.as_bytes());
         }
-        out.extend_from_slice(rest);
     }
+}
+
+fn needs_escape(byte: u8) -> bool {
+    byte < 0x20 || byte == b'"' || byte == b'\\'
+}
+
+fn write_escaped(mut rest: &[u8], out: &mut Vec<u8>) {
+    const HEX: &[u8; 16] = b"0123456789abcdef";
+    while let Some(at) = rest.iter().position(|&byte| needs_escape(byte)) {
+        out.extend_from_slice(&rest[..at]);
+        match rest[at] {
+            byte @ (b'"' | b'\\') => out.extend_from_slice(&[b'\\', byte]),
+            byte => {
+                out.extend_from_slice(b"\\u00");
+                out.extend_from_slice(&[HEX[usize::from(byte >> 4)], HEX[usize::from(byte & 0xf)]]);
+            }
+        }
+        rest = &rest[at + 1..];
+    }
+    out.extend_from_slice(rest);
 }
 
 impl FieldValue for String {

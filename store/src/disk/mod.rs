@@ -38,6 +38,16 @@ pub(crate) trait Disk: Send + Sync {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
     fn space(&self, dir: &Path) -> io::Result<Space>;
+
+    /// Syncs every file and directory of the volume, if the system can.
+    fn sync_volume(&self, _dir: &Path) -> io::Result<bool> {
+        Ok(false)
+    }
+
+    /// Whether it could fill `bytes` without waiting for the disk.
+    fn read_if_cached(&self, _path: &Path, _position: u64, _bytes: &mut [u8]) -> bool {
+        false
+    }
 }
 
 pub(crate) trait DiskFile: Send + Sync {
@@ -56,6 +66,14 @@ pub(crate) trait DiskFile: Send + Sync {
 pub(crate) trait Mapping: Send + Sync {
     /// The range must have been written, and must not be truncated while the result is held.
     fn bytes(&self, range: Range<usize>) -> Cow<'_, [u8]>;
+
+    /// Whether the range is known to be in memory.
+    fn is_cached(&self, _range: Range<usize>) -> bool {
+        false
+    }
+
+    /// Has the range read into memory in the background.
+    fn prefetch(&self, _range: Range<usize>) {}
 }
 
 /// A directory of the store. Its errors name the path.
@@ -135,6 +153,15 @@ impl Dir {
     /// Makes the creation, renaming and removal of its files durable.
     pub fn sync(&self) -> Result<()> {
         self.disk.sync_dir(&self.path).map_err(|cause| StoreError::NotDurable { path: self.path.clone(), cause })
+    }
+
+    /// Makes everything on the volume durable, or returns `false`.
+    pub fn sync_volume(&self) -> Result<bool> {
+        self.disk.sync_volume(&self.path).map_err(|cause| StoreError::NotDurable { path: self.path.clone(), cause })
+    }
+
+    pub fn read_if_cached(&self, name: &str, position: u64, bytes: &mut [u8]) -> bool {
+        self.disk.read_if_cached(&self.path_of(name), position, bytes)
     }
 
     pub fn space(&self) -> Result<Space> {

@@ -67,6 +67,21 @@ impl Disk for RealDisk {
         let used = stats.f_blocks.saturating_sub(stats.f_bfree);
         Ok(Space { total: (used + stats.f_bavail) * stats.f_frsize, free: stats.f_bavail * stats.f_frsize })
     }
+
+    #[cfg(target_os = "linux")]
+    fn sync_volume(&self, dir: &Path) -> io::Result<bool> {
+        Ok(rustix::fs::syncfs(File::open(dir)?).map(|()| true)?)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn read_if_cached(&self, path: &Path, position: u64, bytes: &mut [u8]) -> bool {
+        use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+        use rustix::io::{ReadWriteFlags, preadv2};
+        let wanted = bytes.len();
+        let file = openat2(CWD, path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::CACHED);
+        file.and_then(|file| preadv2(file, &mut [io::IoSliceMut::new(bytes)], position, ReadWriteFlags::NOWAIT))
+            == Ok(wanted)
+    }
 }
 
 impl DiskFile for File {

@@ -56,6 +56,11 @@ impl<'a> Frame<'a> {
     }
 }
 
+/// The length of the frame at the front of `bytes`, unverified.
+pub(crate) fn declared_len(bytes: &[u8]) -> Option<usize> {
+    Some(u32::from_be_bytes(*bytes.get(4..)?.first_chunk()?) as usize)
+}
+
 /// Appends to `out` a frame that will lie at `offset` in the log.
 pub(crate) fn push(out: &mut Vec<u8>, offset: LogOffset, kind: u8, continued: bool, fill: impl FnOnce(&mut Vec<u8>)) {
     let start = out.len();

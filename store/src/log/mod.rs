@@ -25,6 +25,10 @@ use crate::{Result, StoreError};
 pub const MAX_APPEND_BYTES: usize = 64 << 20;
 /// This much of what was written last is taken to be in the page cache.
 const HOT_BYTES: u64 = 64 << 20;
+/// Frames that lie closer than this are looked up, or read from the disk, as one stretch.
+const NEAR_BYTES: u64 = 128 << 10;
+/// So much is read ahead of a consumer whose messages lie close together.
+const READ_AHEAD_BYTES: u64 = 4 << 20;
 const MISSING: &str = "the log has no data here; a segment is missing, cut short or has a damaged header";
 
 pub(crate) struct Log {
@@ -95,6 +99,22 @@ impl Log {
 
     pub fn is_cold(&self, offset: LogOffset) -> bool {
         offset.0 < self.written_from.load(Ordering::Relaxed) || self.end().since(offset) > HOT_BYTES
+    }
+
+    /// Whether the frames at these rising offsets can be read without waiting for the disk.
+    pub fn are_cached(&self, offsets: &[LogOffset]) -> bool {
+        stretches(offsets).all(|(first, last)| {
+            !self.is_cold(first) || self.segment_at(first).is_ok_and(|it| last < it.end() && it.is_cached(first, last))
+        })
+    }
+
+    /// Starts reading the frames at these rising offsets from the disk, all at once. A page fault would read one by one.
+    pub fn prefetch(&self, offsets: &[LogOffset]) {
+        let is_dense = offsets.len() > 1 && stretches(offsets).count() == 1;
+        for (first, last) in stretches(offsets).filter(|&(first, _)| self.is_cold(first)) {
+            let end = last + if is_dense { READ_AHEAD_BYTES } else { 4 << 10 };
+            self.segment_at(first).iter().for_each(|segment| segment.prefetch(first..end));
+        }
     }
 
     /// Verifies the frame at each offset and lends it to `visit`.
@@ -209,4 +229,9 @@ impl Log {
         let segments = self.segments.read();
         segments[..segments.partition_point(|segment| segment.base <= offset)].last().cloned()
     }
+}
+
+/// The first and the last of each run of offsets that lie near each other.
+fn stretches(offsets: &[LogOffset]) -> impl Iterator<Item = (LogOffset, LogOffset)> {
+    offsets.chunk_by(|one, next| next.since(*one) < NEAR_BYTES).map(|run| (run[0], run[run.len() - 1]))
 }

@@ -1,18 +1,20 @@
 //! One file of the log: a header, then entries. It is named after the offset of its first entry.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use gantry_protocol::LogOffset;
 use parking_lot::RwLock;
 
-use super::MAX_APPEND_BYTES;
+use super::{MAX_APPEND_BYTES, frame};
 use crate::disk::{Dir, File, Mapping};
 use crate::envelope::{self, Magic};
 use crate::{Result, StoreError};
 
 const MAGIC: &Magic = b"GANTRYLG";
 pub(super) const HEADER_BYTES: u64 = envelope::OVERHEAD as u64 + 8;
+const USUAL_FRAME_BYTES: usize = 4 << 10;
 
 pub(super) struct Segment {
     pub base: LogOffset,
@@ -103,6 +105,24 @@ impl Segment {
         let end = HEADER_BYTES + self.len();
         let start = HEADER_BYTES.saturating_add(offset.since(self.base)).min(end);
         use_bytes(&self.mapping.bytes(start as usize..end as usize))
+    }
+
+    /// Whether the frames from the one at `first` to the one at `last` can be read without waiting for the disk.
+    pub fn is_cached(&self, first: LogOffset, last: LogOffset) -> bool {
+        let (first_at, last_at) = (self.position(first), self.position(last));
+        self.mapping.is_cached(first_at..last_at + USUAL_FRAME_BYTES.min(self.end().since(last) as usize))
+            && self
+                .with_bytes(last, frame::declared_len)
+                .is_some_and(|len| len <= USUAL_FRAME_BYTES || self.mapping.is_cached(last_at..last_at + len))
+    }
+
+    pub fn prefetch(&self, range: Range<LogOffset>) {
+        self.mapping.prefetch(self.position(range.start)..self.position(range.end));
+    }
+
+    /// Where an offset lies in the file. One that is outside counts as the nearer end.
+    fn position(&self, offset: LogOffset) -> usize {
+        (HEADER_BYTES + offset.since(self.base).min(self.len())) as usize
     }
 
     pub fn damage(&self, offset: LogOffset, reason: impl ToString) -> StoreError {

@@ -16,6 +16,8 @@ use crate::{Result, StoreError};
 
 const POINTER_BYTES: u64 = 36;
 const POINTERS_PER_FILE: u64 = if cfg!(test) { 8 } else { 1 << 18 };
+/// Each sync of a file waits for the disk, so more than these are synced with their whole volume.
+const FEW_FILES: usize = 64;
 
 pub(crate) struct QueueFiles {
     dir: Dir,
@@ -36,6 +38,19 @@ impl Piece {
 
     fn end_position(&self) -> u64 {
         self.position() + self.count * POINTER_BYTES
+    }
+
+    /// `None` if a checksum does not match.
+    fn decode(&self, birth: Birth, mut bytes: &[u8], pointers: &mut Vec<Pointer>) -> Option<()> {
+        (0..self.count).try_for_each(|index| {
+            let pointer = Pointer {
+                offset: LogOffset(bytes.get_u64()),
+                stored_ms: bytes.get_i64(),
+                tag: TagHash(bytes.get_u32()),
+                mark: Mark::decode(&mut bytes),
+            };
+            (bytes.get_u32() == checksum(birth, self.first + index, &pointer)).then(|| pointers.push(pointer))
+        })
     }
 }
 
@@ -58,9 +73,13 @@ impl QueueFiles {
         Self { dir, unsynced: Mutex::default() }
     }
 
-    pub fn write(&self, run: &Run) -> Result<()> {
+    pub fn write<'a>(&self, runs: impl IntoIterator<Item = &'a Run>) -> Result<()> {
         // The directory holds nothing that cannot be rebuilt, so someone may have removed it.
         self.dir.ensure_exists()?;
+        runs.into_iter().try_for_each(|run| self.write_run(run))
+    }
+
+    fn write_run(&self, run: &Run) -> Result<()> {
         let mut pointers = run.pointers.iter();
         for piece in pieces(run.birth, run.first..run.first + run.pointers.len() as u64) {
             let mut bytes = Vec::with_capacity((piece.count * POINTER_BYTES) as usize);
@@ -79,6 +98,9 @@ impl QueueFiles {
 
     pub fn sync(&self) -> Result<()> {
         let names = std::mem::take(&mut *self.unsynced.lock());
+        if names.len() > FEW_FILES && self.dir.sync_volume()? {
+            return Ok(());
+        }
         for name in &names {
             if let Some(file) = self.dir.open(name)? {
                 file.sync()?;
@@ -96,21 +118,20 @@ impl QueueFiles {
             let file = self.dir.open(&piece.name)?.ok_or_else(|| damaged("it is missing"))?;
             let mut bytes = vec![0; (piece.count * POINTER_BYTES) as usize];
             file.read_at(piece.position(), &mut bytes).map_err(|error| damaged(&error.to_string()))?;
-            let mut rest = &bytes[..];
-            for index in 0..piece.count {
-                let pointer = Pointer {
-                    offset: LogOffset(rest.get_u64()),
-                    stored_ms: rest.get_i64(),
-                    tag: TagHash(rest.get_u32()),
-                    mark: Mark::decode(&mut rest),
-                };
-                if rest.get_u32() != checksum(birth, piece.first + index, &pointer) {
-                    return Err(damaged("a checksum does not match"));
-                }
-                pointers.push(pointer);
-            }
+            piece.decode(birth, &bytes, &mut pointers).ok_or_else(|| damaged("a checksum does not match"))?;
         }
         Ok(pointers)
+    }
+
+    /// `None` instead of waiting for the disk, and if anything is wrong.
+    pub fn read_if_cached(&self, birth: Birth, range: Range<QueueOffset>) -> Option<Vec<Pointer>> {
+        let mut pointers = Vec::with_capacity(range.end.since(range.start) as usize);
+        for piece in pieces(birth, range) {
+            let mut bytes = vec![0; (piece.count * POINTER_BYTES) as usize];
+            self.dir.read_if_cached(&piece.name, piece.position(), &mut bytes).then_some(())?;
+            piece.decode(birth, &bytes, &mut pointers)?;
+        }
+        Some(pointers)
     }
 
     /// Whether files of the right length exist for `range`. Their content is verified when it is read.

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::files::QueueFiles;
 
-pub(crate) type ByQueue<T> = HashMap<Arc<str>, BTreeMap<u32, T>>;
+pub(crate) type ByQueue<T> = HashMap<Arc<str>, BTreeMap<u32, T>, foldhash::fast::RandomState>;
 
 /// Stands for a message's tag in its queue, so that a filter need not read the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

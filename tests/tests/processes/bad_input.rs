@@ -17,6 +17,7 @@ async fn a_bad_request_gets_an_error_that_names_the_cause_and_the_connection_liv
     let cases = [
         (Command::request(9999), "9999"),
         (Command::request(request::SEND_MESSAGE).with_body("no header"), "missing"),
+        (max_offset().with_field("padding", "x".repeat(2 << 20)), "over the limit"),
         (max_offset(), "queueId"),
         (max_offset().with_field("queueId", "seven"), "queueId"),
         (Command::request(request::HEART_BEAT).with_body("{not json"), "body"),

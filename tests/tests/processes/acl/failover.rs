@@ -9,7 +9,7 @@ use gantry_tests::{Admin, Driver, Keys, Mode, Sdk, Server, Subscription, bodies,
 
 use super::{Guarded, Line, acl_settings, application, assert_denied, credentials, heartbeat, user};
 use crate::replication_elected::Set;
-use crate::replication_lease::FakeApi;
+use gantry_tests::fake_api::FakeApi;
 
 #[tokio::test]
 async fn a_new_user_works_and_a_revoked_one_is_refused_after_a_failover_and_in_a_new_set() {

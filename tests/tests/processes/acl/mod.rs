@@ -5,6 +5,7 @@ mod codes;
 mod failover;
 mod file;
 mod leaks;
+mod nameserver;
 
 use gantry_protocol::body::Action::{Pub, Sub};
 use gantry_protocol::body::{PolicyEntry, User};
