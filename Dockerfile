@@ -9,7 +9,8 @@ FROM scratch AS binaries
 COPY --from=compile /binaries/ /
 
 FROM scratch
-COPY --from=binaries /gantry /gantry-broker /gantry-namesrv /gantry-operator /usr/local/bin/
+# The whole directory, so that its links stay links.
+COPY --from=binaries / /usr/local/bin/
 COPY LICENSE /
 ENV PATH=/usr/local/bin
 USER 65532:65532

@@ -22,6 +22,7 @@ mod live;
 mod metrics;
 mod node;
 mod office;
+pub mod program;
 mod refusal;
 mod registration;
 mod reload;

@@ -4,9 +4,13 @@ mod bench;
 mod dev;
 mod reach;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// RocketMQ for Kubernetes.
 #[derive(Parser)]
@@ -18,8 +22,18 @@ enum Command {
     Bench(Box<bench::Arguments>),
 }
 
+/// In the image two servers are links to this program, since all three share most of their code.
+fn main() -> ExitCode {
+    let called = std::env::args_os().next().unwrap_or_default();
+    match Path::new(&called).file_name().and_then(|name| name.to_str()) {
+        Some("gantry-broker") => gantry_broker::program::main(),
+        Some("gantry-operator") => gantry_operator::program::main(),
+        _ => command(),
+    }
+}
+
 #[tokio::main]
-async fn main() -> ExitCode {
+async fn command() -> ExitCode {
     let command = Command::parse();
     gantry_daemon::logging::init();
     let outcome = match command {

@@ -31,6 +31,7 @@ mod nameservers;
 pub mod observed;
 mod outside;
 pub mod plan;
+pub mod program;
 mod properties;
 mod quantity;
 mod reconcile;

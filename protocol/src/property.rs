@@ -40,16 +40,25 @@ const NAME_END: u8 = 1;
 pub(crate) const VALUE_END: u8 = 2;
 
 /// The name and value of each property. The last separator may be missing.
+#[inline]
 pub fn properties(encoded: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    let mut start = 0;
-    memchr::memchr_iter(VALUE_END, encoded).chain([encoded.len()]).filter_map(move |end| {
-        let pair = &encoded[start..end];
-        start = encoded.len().min(end + 1);
-        let name_end = pair.iter().position(|&byte| byte == NAME_END)?;
-        Some((&pair[..name_end], &pair[name_end + 1..]))
+    let mut rest = encoded;
+    std::iter::from_fn(move || {
+        loop {
+            // Names are short, and values can be long.
+            let name_end = rest.iter().position(|&byte| byte == NAME_END || byte == VALUE_END)?;
+            let (name, separator, after) = (&rest[..name_end], rest[name_end], &rest[name_end + 1..]);
+            rest = after;
+            if separator == NAME_END {
+                let value_end = memchr::memchr(VALUE_END, after).unwrap_or(after.len());
+                rest = after.get(value_end + 1..).unwrap_or_default();
+                return Some((name, &after[..value_end]));
+            }
+        }
     })
 }
 
+#[inline]
 pub fn property<'a>(encoded: &'a [u8], name: &str) -> Option<&'a [u8]> {
     properties(encoded).find(|(found, _)| *found == name.as_bytes()).map(|(_, value)| value)
 }

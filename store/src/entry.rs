@@ -82,6 +82,10 @@ impl Decoder {
     }
 }
 
+pub(crate) fn record_in<'a>(frame: &Frame<'a>) -> Result<Record<'a>> {
+    Record::read(&mut &*frame.payload).map_err(|error| unknown(frame, error))
+}
+
 pub(crate) fn message_in<'a>(frame: &Frame<'a>) -> Result<(Record<'a>, Pointer)> {
     let mut rest = frame.payload;
     let record = Record::read(&mut rest).map_err(|error| unknown(frame, error))?;

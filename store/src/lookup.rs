@@ -202,7 +202,7 @@ impl<M: Machine> Store<M> {
             let scanned = self.log.scan(end, log.end, |frames| {
                 for frame in frames {
                     if frame.kind == kind::MESSAGE {
-                        visit(&entry::message_in(frame)?.0);
+                        visit(&entry::record_in(frame)?);
                     }
                     end = frame.end();
                 }

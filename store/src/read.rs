@@ -63,6 +63,7 @@ impl Selection {
     fn new(range: Range<QueueOffset>, pointers: &[Pointer], request: &ReadRequest<'_>) -> Self {
         let mut selection = Self { range, picks: Vec::new(), next: request.from };
         let most = if request.filter.is_some_and(Filter::needs_records) { usize::MAX } else { request.max_count };
+        selection.picks.reserve(pointers.len().min(request.max_count));
         for pointer in pointers.iter().take(MAX_SCANNED as usize) {
             if request.filter.is_none_or(|filter| filter.may_match(pointer)) {
                 if selection.picks.len() == most {

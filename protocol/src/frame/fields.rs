@@ -27,6 +27,7 @@ pub enum FieldError {
 pub struct Fields<'a>(SmallVec<[(Cow<'a, str>, Cow<'a, str>); INLINE_FIELDS]>);
 
 impl<'a> Fields<'a> {
+    #[inline]
     pub fn push(&mut self, name: impl Into<Cow<'a, str>>, value: impl Into<Cow<'a, str>>) {
         self.0.push((name.into(), value.into()));
     }

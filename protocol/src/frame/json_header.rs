@@ -21,14 +21,14 @@ fn read_text<'a>(text: &'a str, frame: &mut Frame<'a>) -> Result<(), FrameError>
     let mut reader = Reader { text, at: 0 };
     let mut more = reader.begin_object()?;
     while more {
-        match &*reader.key()? {
-            "code" => frame.code = reader.integer()?,
-            "version" => frame.version = reader.integer()?,
-            "opaque" => frame.opaque = reader.integer()?,
-            "flag" => frame.flags = reader.integer()?,
-            "language" => frame.language = reader.scalar()?.map_or(Language::OTHER, |name| Language::from_name(&name)),
-            "remark" => frame.remark = reader.scalar()?.filter(|remark| !remark.is_empty()),
-            "extFields" => reader.fields(&mut frame.fields)?,
+        match reader.key()?.as_bytes() {
+            b"code" => frame.code = reader.integer()?,
+            b"version" => frame.version = reader.integer()?,
+            b"opaque" => frame.opaque = reader.integer()?,
+            b"flag" => frame.flags = reader.integer()?,
+            b"language" => frame.language = reader.scalar()?.map_or(Language::OTHER, |name| Language::from_name(&name)),
+            b"remark" => frame.remark = reader.scalar()?.filter(|remark| !remark.is_empty()),
+            b"extFields" => reader.fields(&mut frame.fields)?,
             _ => reader.skip_value()?,
         }
         more = reader.next_member()?;
@@ -68,7 +68,8 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     fn eat(&mut self, byte: u8) -> bool {
-        let found = self.peek() == Some(byte);
+        // Clients write no white space.
+        let found = self.text.as_bytes().get(self.at) == Some(&byte) || self.peek() == Some(byte);
         self.at += usize::from(found);
         found
     }

@@ -44,9 +44,9 @@ pub async fn measure(maker: Maker) -> Vec<Figure> {
         all.extend(figures(name, [("resident MiB", resident_mib(process, "VmRSS")), ("% of a core", share)]));
     }
     if maker == Maker::Gantry {
-        let size = |name| binary(name).metadata().expect("the program is there").len();
+        let size = |name| binary(name).symlink_metadata().expect("the program is there").len();
         let bytes: u64 = ["gantry", "gantry-broker", "gantry-namesrv", "gantry-operator"].map(size).iter().sum();
-        all.extend(figures("The image's four programs", [("MB", bytes as f64 / 1e6)]));
+        all.extend(figures("The image's programs", [("MB", bytes as f64 / 1e6)]));
     }
     all
 }

@@ -1,6 +1,6 @@
 //! Pipelined sends, draining and latency, with `gantry bench`.
 
-use gantry_tests::{Cluster, Maker, Process, binary, eventually};
+use gantry_tests::{Cluster, Maker, Process, eventually};
 
 use crate::generator::{Run, generate, generate_on, summary};
 use crate::servers::{SYNC_MASTER, cluster, slave};
@@ -74,7 +74,9 @@ async fn latency(cluster: &Cluster, brokers: &[u32], (size, label): (usize, &str
 }
 
 async fn floor(size: usize, seconds: u64) -> Run {
-    let (dir, mut command) = (tempfile::tempdir().expect("a temporary directory"), Process::command(binary("floor")));
+    // Where scripts/bench has put an optimised build.
+    let mut command = Process::command(std::env::temp_dir().join("floor"));
+    let dir = tempfile::tempdir().expect("a temporary directory");
     let floor = Process::spawn(command.arg(dir.path().join("log")), &dir.path().join("address"));
     let address = eventually("the floor's address", async || floor.log().strip_suffix('\n').map(str::to_owned)).await;
     Run::of(&[floor.id()], generate(&format!("send --broker {address} --size {size} --seconds {seconds}"))).await

@@ -8,7 +8,7 @@ use gantry_tests::{
 };
 
 use crate::replication_elected::Set;
-use crate::replication_lease::FakeApi;
+use gantry_tests::fake_api::FakeApi;
 
 const LAG: &str = "rocketmq_consumer_lag_messages";
 
