@@ -284,6 +284,7 @@ fn take_host(bytes: &mut &[u8], is_v6: bool) -> Result<SocketAddrV4, RecordError
     Ok(SocketAddrV4::new(ip.into(), bytes.try_get_u32()? as u16))
 }
 
+#[inline(always)]
 fn take_prefixed<'a>(bytes: &mut &'a [u8], prefix_len: usize) -> Result<&'a [u8], RecordError> {
     let len = bytes.try_get_uint(prefix_len)?;
     take(bytes, len as usize)

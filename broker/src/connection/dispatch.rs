@@ -154,19 +154,33 @@ impl Dispatcher {
         let result = loop {
             let Some(raw) = next_frame(rest)?.filter(|_| self.has_room()) else { break Ok(bytes.slice_ref(rest)) };
             rest = &rest[raw.len()..];
-            let frame = match Frame::parse(raw) {
-                Ok(frame) => frame,
-                Err(error) => break Err(error),
-            };
+            // Most are sends, so each is parsed where a send would stay.
+            let (_, frame) = sends.push_mut((raw, Frame::default()));
+            let parsed = frame.fill(raw);
+            if serves
+                && !frame.is_response()
+                && !std::mem::replace(&mut self.was_served, true)
+                && frame.language == Language::GO
+            {
+                handlers::members::wake_if_stranded(&self.context);
+            }
+            if parsed.is_ok() && serves && !is_overloaded && send::is_send(frame.code) && !frame.is_response() {
+                if sends.len() == 1 {
+                    sends.reserve((rest.len() / raw.len()).min(USUAL_BURST));
+                }
+                used = true;
+                continue;
+            }
+            let frame = sends.pop().unwrap_or_default().1;
+            if let Err(error) = parsed {
+                break Err(error);
+            }
             if frame.is_response() {
                 match &mut self.relay {
                     Some(relay) => relay.output.push(bytes.slice_ref(raw)),
                     None => self.context.node.calls.answered(frame.into()),
                 }
                 continue;
-            }
-            if serves && !std::mem::replace(&mut self.was_served, true) && frame.language == Language::GO {
-                handlers::members::wake_if_stranded(&self.context);
             }
             if is_overloaded && (send::is_send(frame.code) || raw.len() > SMALL_REQUEST_BYTES) {
                 let ticket = Ticket::new(bytes, raw, &frame, now);
@@ -176,14 +190,8 @@ impl Dispatcher {
             }
             let kind = Kind::of(frame.code);
             used |= !matches!(kind, Kind::Local | Kind::Presence);
-            if serves && send::is_send(frame.code) {
-                if sends.is_empty() {
-                    sends.reserve((1 + rest.len() / raw.len()).min(USUAL_BURST));
-                }
-                sends.push((raw, frame));
-                continue;
-            }
-            self.start_sends(bytes, &std::mem::take(&mut sends), now);
+            self.start_sends(bytes, &sends, now);
+            sends.clear();
             let ticket = Ticket::new(bytes, raw, &frame, now);
             if kind == Kind::Presence {
                 self.had_heartbeat = true;

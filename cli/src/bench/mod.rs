@@ -64,7 +64,7 @@ struct Load {
     #[arg(long, default_value_t = 1, value_parser = between(1, 10_000))]
     connections: usize,
     /// The most sends that one connection has unanswered
-    #[arg(long, default_value_t = 256, value_parser = between(1, 1 << 16))]
+    #[arg(long, default_value_t = 1024, value_parser = between(1, 1 << 16))]
     window: usize,
     /// Messages a second in all. Latency then counts from when each should have been sent
     #[arg(long, value_parser = between(1, 100_000_000))]

@@ -1,7 +1,6 @@
 //! One connection that pipelines sends. They look like the Java client's, each with a unique key for the index.
 
 use std::collections::VecDeque;
-use std::io::Write;
 use std::sync::Arc;
 use std::time::{Instant, UNIX_EPOCH};
 
@@ -19,8 +18,9 @@ use super::tally::Tally;
 use crate::reach::{CALL_PATIENCE, Reach, Stream};
 
 /// Sends are encoded about this far ahead of the socket.
-const OUTPUT_BYTES: usize = 256 << 10;
+const OUTPUT_BYTES: usize = 128 << 10;
 const READ_BYTES: usize = 64 << 10;
+const HEX: &[u8; 16] = b"0123456789ABCDEF";
 
 pub struct Sender {
     stream: Stream,
@@ -31,7 +31,7 @@ pub struct Sender {
 impl Sender {
     pub async fn connect(reach: &Reach, master: Master, size: usize, window: usize) -> Result<Self> {
         let (stream, body) = (reach.dial(&master.address).await?, Vec::from_iter((0..size).map(|_| fastrand::u8(..))));
-        let encoder = Encoder { master, body, properties: Vec::new(), credentials: reach.credentials.clone() };
+        let encoder = Encoder { master, body, properties: String::new(), credentials: reach.credentials.clone() };
         Ok(Self { stream, encoder, window })
     }
 
@@ -92,7 +92,8 @@ impl Sender {
 fn take_answers(input: &mut BytesMut, flights: &mut Flights, tally: &Tally) -> Result<()> {
     let (now, mut counts) = (Instant::now(), tally.counts.lock());
     while let Some(bytes) = next_frame(input)? {
-        let (frame, len) = (Frame::parse(bytes)?, bytes.len());
+        let (mut frame, len) = (Frame::default(), bytes.len());
+        frame.fill(bytes)?;
         match frame.is_response().then(|| flights.arrive(frame.opaque)).flatten() {
             Some(intended) if frame.code == response::SUCCESS => counts.acknowledged(now - intended),
             Some(_) => counts.refused(frame.code, frame.remark.as_deref().unwrap_or_default()),
@@ -132,7 +133,7 @@ impl Flights {
 struct Encoder {
     master: Master,
     body: Vec<u8>,
-    properties: Vec<u8>,
+    properties: String,
     credentials: Option<Credentials>,
 }
 
@@ -140,9 +141,10 @@ impl Encoder {
     fn encode(&mut self, opaque: i32, number: u64, stamp: [u8; 16], born_ms: u64, out: &mut Vec<u8>) -> Result<()> {
         let (topic, queue_id) = &self.master.queues[opaque as u32 as usize % self.master.queues.len()];
         self.body[..stamp.len()].copy_from_slice(&stamp);
+        let key = (u128::from_be_bytes(stamp) >> 64 << 64 | u128::from(number)).to_be_bytes();
+        let digits = key.map(|byte| [HEX[usize::from(byte >> 4)], HEX[usize::from(byte & 0xf)]]);
         self.properties.clear();
-        let run = u128::from_be_bytes(stamp) >> 64 | 1 << 63;
-        write!(self.properties, "UNIQ_KEY\x01{:X}\x02WAIT\x01true\x02", run << 64 | u128::from(number))?;
+        self.properties.extend(["UNIQ_KEY\x01", str::from_utf8(digits.as_flattened())?, "\x02WAIT\x01true\x02"]);
         let start = out.len();
         FrameWriter::request(out, request::SEND_MESSAGE_V2, opaque)
             .field("a", "gantry-bench")
@@ -153,7 +155,7 @@ impl Encoder {
             .field("f", "0")
             .field("g", born_ms)
             .field("h", "0")
-            .field("i", str::from_utf8(&self.properties)?)
+            .field("i", &self.properties)
             .field("j", "0")
             .field("k", "false")
             .field("m", "false")

@@ -130,6 +130,7 @@ impl<'a> Reader<'a> {
         Ok((word != "null").then_some(Cow::Borrowed(word)))
     }
 
+    #[inline(always)]
     fn word(&mut self) -> Result<&'a str, FrameError> {
         let in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'+' | b'.');
         let start = self.at;

@@ -89,6 +89,12 @@ pub struct Frame<'a> {
 impl<'a> Frame<'a> {
     /// Reads exactly one frame, as [`next_frame`] finds it.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, FrameError> {
+        let mut frame = Self::default();
+        frame.fill(bytes).map(|()| frame)
+    }
+
+    /// [`Self::parse`] into a default frame, where it lies. A frame is large enough for moving it to show in a profile.
+    pub fn fill(&mut self, bytes: &'a [u8]) -> Result<(), FrameError> {
         let (Some(declared), Some((prefix, rest))) = (frame_len(bytes)?, bytes.split_first_chunk::<PREFIX_LEN>())
         else {
             return Err(FrameError::TooShort(bytes.len()));
@@ -100,13 +106,12 @@ impl<'a> Frame<'a> {
         let Some((header, body)) = rest.split_at_checked(header_len) else {
             return Err(FrameError::HeaderTooLong { header: header_len, frame: declared });
         };
-        let mut frame = Self { body, ..Self::default() };
+        self.body = body;
         match prefix[4] {
-            JSON_HEADER => json_header::read(header, &mut frame)?,
-            BINARY_HEADER => binary_header::read(header, &mut frame)?,
-            other => return Err(FrameError::UnknownHeaderType(other)),
+            JSON_HEADER => json_header::read(header, self),
+            BINARY_HEADER => binary_header::read(header, self),
+            other => Err(FrameError::UnknownHeaderType(other)),
         }
-        Ok(frame)
     }
 
     pub fn is_response(&self) -> bool {

@@ -156,6 +156,7 @@ fn write_escaped(mut rest: &[u8], out: &mut Vec<u8>) {
 }
 
 impl FieldValue for String {
+    #[inline]
     fn write_to(&self, out: &mut Vec<u8>) {
         self.as_str().write_to(out);
     }
