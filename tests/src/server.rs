@@ -33,6 +33,7 @@ pub struct Server {
 
     settings: Vec<(String, String)>,
     variables: Vec<(String, String)>,
+    niceness: i32,
     ports: Ports,
     dir: TempDir,
 }
@@ -73,7 +74,8 @@ impl Server {
     fn new(maker: Maker, kind: &'static str) -> Self {
         let dir = TempDir::with_prefix(format!("{maker:?}-{kind}-")).expect("a temporary directory");
         let ports = Ports::reserve();
-        let mut server = Self { process: None, maker, kind, settings: Vec::new(), variables: Vec::new(), ports, dir };
+        let mut server =
+            Self { process: None, maker, kind, settings: Vec::new(), variables: Vec::new(), niceness: 0, ports, dir };
         server.set("bindAddress", "127.0.0.1");
         server.set("listenPort", server.ports.main());
         server.set("httpPort", server.ports.http());
@@ -106,6 +108,10 @@ impl Server {
         self.variables.push((name.to_owned(), value.to_owned()));
     }
 
+    pub fn set_niceness(&mut self, niceness: i32) {
+        self.niceness = niceness;
+    }
+
     /// Writes the config file, as every start does, and returns its path.
     pub fn write_config(&self) -> PathBuf {
         let path = self.dir.path().join(format!("{}.conf", self.kind));
@@ -123,7 +129,8 @@ impl Server {
                 (repository("tests/peer/apache-rocketmq"), self.kind)
             }
         };
-        let mut command = Process::command(program);
+        let mut command = Process::command("nice");
+        command.args(["-n", &self.niceness.to_string()]).arg(program);
         command.arg(argument).arg(self.write_config()).envs(self.variables.iter().cloned());
         command
     }

@@ -39,11 +39,7 @@ pub fn tags(expression: &str) -> impl Iterator<Item = &str> {
 
 /// As in a client's map of them, the last property of a name counts, and an empty one is none.
 pub fn selects(selector: &Selector, properties: &[&[u8]]) -> bool {
-    selector.matches(|wanted| {
-        let all = properties.iter().flat_map(|encoded| property::properties(encoded));
-        let (_, value) = all.filter(|(name, value)| *name == wanted.as_bytes() && !value.is_empty()).last()?;
-        str::from_utf8(value).ok()
-    })
+    selector.matches_among(properties.iter().flat_map(|encoded| property::properties(encoded)))
 }
 
 impl gantry_store::Filter for Filter {

@@ -74,6 +74,11 @@ pub fn listed(request: &Command) -> Result<Vec<SubscriptionGroupConfig>, Refusal
     struct List {
         group_config_list: Vec<SubscriptionGroupConfig>,
     }
+    // Settings that we do not know are kept as a tree, which takes many times the size of its text.
+    const MAX_BODY_BYTES: usize = 4 << 20;
+    if request.body.len() > MAX_BODY_BYTES {
+        return Err(Refusal::invalid("one request may hold 4 MiB of group settings; send fewer at a time"));
+    }
     Ok(match request.code {
         request::UPDATE_AND_CREATE_SUBSCRIPTIONGROUP => vec![fastjson::from_slice(&request.body)?],
         _ => fastjson::from_slice::<List>(&request.body)?.group_config_list,

@@ -171,8 +171,7 @@ fn pull_as(caller: Caller, context: Context, request: Command) -> BoxFuture<'sta
 
 /// Reads the body of one of Gantry's own requests.
 fn own_body<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Refusal> {
-    let unreadable = |error| Refusal::invalid(format_args!("the request's body cannot be read: {error:.300}"));
-    serde_json::from_slice(bytes).map_err(|error| unreadable(error.to_string()))
+    Ok(fastjson::from_slice(bytes)?)
 }
 
 fn json(body: &impl Serialize) -> Answer {

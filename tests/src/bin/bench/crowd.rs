@@ -15,7 +15,8 @@ const COUNT: usize = 10_000;
 /// Each connection sends to a topic of its own, and then leaves a pull waiting there.
 pub async fn measure(maker: Maker) -> Vec<Figure> {
     gantry_daemon::allowance::open_files();
-    let (mut cluster, topics) = (cluster(maker, "", "probe").await, numbered("topic", 0..COUNT));
+    // The default would follow this machine's limit on open files.
+    let (mut cluster, topics) = (cluster(maker, "maxConnections=11000", "probe").await, numbered("topic", 0..COUNT));
     let (process, address, admin) = (cluster.broker.process().id(), cluster.broker.address(), cluster.broker.admin());
     let join = async |topic: &String| {
         let client = Client::connect(&address, PATIENCE).await.expect("a connection");

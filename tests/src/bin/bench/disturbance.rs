@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use gantry_tests::{Cluster, Maker};
 
-use crate::generator::generate_on;
+use crate::generator::{generate_niced, generate_on};
 use crate::servers::{broker, cluster, settle};
 use crate::size::chill;
 use crate::table::{Figure, figures};
+
+/// The consumer and the slave stand for other machines, so they get only the CPU that is spare.
+const ELSEWHERE: i32 = 19;
 
 pub async fn measure(seconds: u64) -> Vec<Figure> {
     // No segment rolls in a run, until they are made small.
@@ -20,13 +23,14 @@ pub async fn measure(seconds: u64) -> Vec<Figure> {
     chill(&mut cluster.broker).await;
     let drain = async {
         loop {
-            generate_on(&cluster.nameserver, "drain --topic backlog").await;
+            generate_niced(ELSEWHERE, &format!("drain --topic backlog -n {}", cluster.nameserver.address())).await;
         }
     };
     p99s.push(("while a consumer drains a cold backlog", p99(&cluster, seconds, drain).await));
 
     chill(&mut cluster.broker).await;
     let mut slave = broker(Maker::Gantry, &cluster.nameserver, "brokerRole=SLAVE brokerId=1");
+    slave.set_niceness(ELSEWHERE);
     p99s.push(("while a slave is seeded", p99(&cluster, seconds, async { slave.spawn() }).await));
     drop(slave);
 

@@ -5,13 +5,14 @@ use gantry_tests::fake_api::FakeApi;
 use gantry_tests::{Keys, Maker, Server, until};
 
 use crate::generator::{PASSWORD, Run, generate};
-use crate::servers::{broker, nameserver};
+use crate::servers::broker;
 use crate::table::Figure;
 
 const TOPIC: &str = "gantry-bench";
 
 pub async fn measure(seconds: u64) -> Vec<Figure> {
-    let (nameserver, keys, mut all) = (nameserver(Maker::Gantry).await, Keys::generate(), Vec::new());
+    let (keys, mut all) = (Keys::generate(), Vec::new());
+    let nameserver = Server::nameserver(&keys.settings("disabled")).await;
     let send = async |processes: &[u32], to: &Server, options: &str| {
         let arguments = format!("send --broker {} --seconds {seconds} {options}", to.address());
         let run = Run::of(processes, generate(&arguments)).await;

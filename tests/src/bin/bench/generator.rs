@@ -28,7 +28,12 @@ pub struct Latency {
 
 /// `arguments` are separated by white space.
 pub async fn generate(arguments: &str) -> Report {
-    let mut command = Process::command(binary("gantry"));
+    generate_niced(0, arguments).await
+}
+
+pub async fn generate_niced(niceness: i32, arguments: &str) -> Report {
+    let mut command = Process::command("nice");
+    command.args(["-n", &niceness.to_string()]).arg(binary("gantry"));
     command
         .arg("bench")
         .args(arguments.split_whitespace())

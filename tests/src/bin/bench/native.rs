@@ -59,8 +59,8 @@ async fn latency(cluster: &Cluster, brokers: &[u32], (size, label): (usize, &str
     let send = format!("send --size {size} --rate 10000 --window 4096 --consume --seconds");
     let run_for = async |seconds| generate_on(&cluster.nameserver, &format!("{send} {seconds}")).await;
     if size == SIZES[0].0 {
-        // Held pulls are a path of their own.
-        run_for(if cluster.is_apache() { 15 } else { 1 }).await;
+        // Held pulls are a path of their own, and both brokers still index what the last run sent.
+        run_for(15).await;
     }
     let run = Run::of(brokers, run_for(seconds)).await;
     let (send, whole) = run.report.send_latency_ms.zip(run.report.end_to_end_latency_ms).expect("deliveries");
