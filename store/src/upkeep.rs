@@ -14,12 +14,12 @@ use crate::queue::{Birth, ByQueue, Run};
 use crate::state::{Machine, State};
 use crate::{Result, RetentionPolicy, Saved, Store, snapshot};
 
-/// About 4 MiB of pointers.
-const FLUSH_POINTERS: usize = 1 << 17;
+/// About 2 MiB of pointers.
+const FLUSH_POINTERS: usize = 1 << 16;
 /// A flush opens a file for each busy queue, so with many of those it waits for more.
 const FLUSH_POINTERS_PER_QUEUE: usize = 48;
 const MAX_FLUSH_POINTERS: usize = 1 << 19;
-/// A start after a crash replays about this much at most.
+/// A start after a crash replays what no snapshot covers.
 const REPLAY_BYTES: u64 = 512 << 20;
 
 impl<M: Machine> Store<M> {

@@ -30,9 +30,12 @@ pub async fn measure(seconds: u64) -> Vec<Figure> {
 
     chill(&mut cluster.broker).await;
     let mut slave = broker(Maker::Gantry, &cluster.nameserver, "brokerRole=SLAVE brokerId=1");
+    // Nor does it share the master's disk.
+    let memory = tempfile::tempdir_in("/dev/shm").expect("a directory in memory");
+    slave.set("storePathRootDir", memory.path().display());
     slave.set_niceness(ELSEWHERE);
     p99s.push(("while a slave is seeded", p99(&cluster, seconds, async { slave.spawn() }).await));
-    drop(slave);
+    drop((slave, memory));
 
     cluster.broker.set("mappedFileSizeCommitLog", "4MiB");
     cluster.broker.restart().await;
