@@ -43,6 +43,7 @@ async fn users_with_tls_work_inside_and_outside_through_a_renewal_a_failover_and
     };
     eventually("the topic's route", async || nameserver.route(TOPIC).await).await;
     let mut revoked = client(Sdk::Java4, &inside_address, &namespace.user("u2")).await;
+    assert_denied_the_exception(&mut revoked).await;
     revoked.send(TOPIC, ["before"]).await;
     assert_eq!(namespace.set(0).send(TOPIC, 0, "plain").await.code, NO_PERMISSION);
 
@@ -52,11 +53,10 @@ async fn users_with_tls_work_inside_and_outside_through_a_renewal_a_failover_and
     assert_eq!(u1, Credentials::new("u1", "chosen-by-u1"));
     let (mut inside, mut outside) =
         tokio::join!(client(Sdk::Java4, &inside_address, &u1), client(Sdk::Java5, &outside_address, &u1));
+    tokio::join!(assert_denied_the_exception(&mut inside), assert_denied_the_exception(&mut outside));
     outside.subscribe(&Subscription::new("billing", TOPIC)).await;
     assert_eq!(bodies(&outside.receive(1).await), ["before"]);
     assert_refused(&mut revoked, 0).await;
-    let denial = inside.try_send(Mode::Sync, "orders-secret", None, ["denied"]).await.remove(0).unwrap_err();
-    assert!(denial.contains("CODE: 16"), "{denial}");
 
     // A shorter lifetime makes the certificate due.
     let (runs, first) = (namespace.broker_runs(), served(ca.path(), &outside_address).await);
@@ -153,10 +153,10 @@ impl Namespace {
 }
 
 /// The first answer from the set that is more than a lack of route or master.
-async fn answer(client: &mut Driver, set: u32, body: &str) -> Result<(), String> {
+async fn answer(client: &mut Driver, topic: &str, set: u32, body: &str) -> Result<(), String> {
     eventually("an answer from the set", async || {
         let queue = Queue { broker: format!("demo-broker-{set}"), id: 0 };
-        match client.try_send(Mode::Sync, TOPIC, Some(queue), [body]).await.remove(0) {
+        match client.try_send(Mode::Sync, topic, Some(queue), [body]).await.remove(0) {
             Ok(_) => Some(Ok(())),
             Err(error) => error.contains("CODE: 16").then_some(Err(error)),
         }
@@ -165,11 +165,17 @@ async fn answer(client: &mut Driver, set: u32, body: &str) -> Result<(), String>
 }
 
 async fn send_to(client: &mut Driver, set: u32, body: &str) {
-    assert_eq!(answer(client, set, body).await, Ok(()));
+    assert_eq!(answer(client, TOPIC, set, body).await, Ok(()));
+}
+
+/// Each client's first call. A new JVM can spend a send's three seconds on setting up TLS, and this one stores nothing.
+async fn assert_denied_the_exception(client: &mut Driver) {
+    let denial = answer(client, "orders-secret", 0, "denied").await.expect_err("a denied topic took a message");
+    assert!(denial.contains("lacks Pub"), "{denial}");
 }
 
 async fn assert_refused(client: &mut Driver, set: u32) {
-    let refusal = answer(client, set, "revoked").await.expect_err("a revoked user has sent");
+    let refusal = answer(client, TOPIC, set, "revoked").await.expect_err("a revoked user has sent");
     assert!(refusal.contains("the access key is unknown"), "{refusal}");
 }
 

@@ -4,13 +4,21 @@ use gantry_protocol::code::{request, response};
 use gantry_protocol::{Client, Command};
 use gantry_tests::usage::resident_mib;
 use gantry_tests::{
-    Admin, Cluster, Driver, Keys, Maker, Mode, PATIENCE, Pair, Sdk, Server, Subscription, bodies, numbered, until,
+    Admin, ClientTls, Cluster, Driver, Keys, Maker, Mode, PATIENCE, Pair, Queue, Sdk, Server, Subscription, bodies,
+    numbered, until,
 };
 
 use super::PortMap;
 use crate::replication::assert_holds;
 use crate::replication_elected::Set;
 use gantry_tests::fake_api::FakeApi;
+
+/// A new JVM can spend a send's three seconds on setting up TLS, so it first does that for a read.
+async fn connected(sdk: Sdk, nameserver: &str, tls: &ClientTls) -> Driver {
+    let mut client = Driver::start_with_tls(sdk, nameserver, tls).await;
+    until("a read over TLS", async || client.try_offsets("orders", Queue::new(0), 0).await.is_ok()).await;
+    client
+}
 
 #[tokio::test]
 async fn java_clients_with_certificates_work_through_a_renewal_and_a_handover_and_others_are_refused() {
@@ -19,8 +27,8 @@ async fn java_clients_with_certificates_work_through_a_renewal_and_a_handover_an
     let mut set = Set::start_empty(FakeApi::start(2).await, Server::nameserver(&settings).await, &settings).await;
     let (old, nameserver) = (set.whole().await, set.nameserver.address());
     let known = keys.client_with(&keys.issue(100, None));
-    let mut producer = Driver::start_with_tls(Sdk::Java4, &nameserver, &known).await;
-    let mut consumer = Driver::start_with_tls(Sdk::Java5, &nameserver, &known).await;
+    let mut producer = connected(Sdk::Java4, &nameserver, &known).await;
+    let mut consumer = connected(Sdk::Java5, &nameserver, &known).await;
     consumer.subscribe(&Subscription::new("billing", "orders")).await;
     // Large enough to fill TLS's buffers, and too random to be compressed away.
     let large: String = std::iter::repeat_with(fastrand::alphanumeric).take(1 << 20).collect();
@@ -65,7 +73,7 @@ async fn a_permissive_port_serves_both_kinds_and_the_log_is_copied_encrypted_if_
         Cluster { broker: Server::broker(&nameserver.address(), &keys.settings("permissive")).await, nameserver };
     cluster.create_topic("orders", 1).await;
     cluster.driver(Sdk::Go).await.send("orders", ["in the clear"]).await;
-    let mut java = Driver::start_with_tls(Sdk::Java5, &cluster.nameserver.address(), &keys.client()).await;
+    let mut java = connected(Sdk::Java5, &cluster.nameserver.address(), &keys.client()).await;
     java.send("orders", ["with TLS"]).await;
 
     for (master, slave) in [("permissive", "disabled"), ("disabled", "permissive"), ("disabled", "disabled")] {
