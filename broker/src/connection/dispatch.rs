@@ -157,14 +157,11 @@ impl Dispatcher {
             // Most are sends, so each is parsed where a send would stay.
             let (_, frame) = sends.push_mut((raw, Frame::default()));
             let parsed = frame.fill(raw);
-            if serves
-                && !frame.is_response()
-                && !std::mem::replace(&mut self.was_served, true)
-                && frame.language == Language::GO
-            {
+            let is_served = serves && parsed.is_ok() && !frame.is_response();
+            if is_served && !std::mem::replace(&mut self.was_served, true) && frame.language == Language::GO {
                 handlers::members::wake_if_stranded(&self.context);
             }
-            if parsed.is_ok() && serves && !is_overloaded && send::is_send(frame.code) && !frame.is_response() {
+            if is_served && !is_overloaded && send::is_send(frame.code) {
                 if sends.len() == 1 {
                     sends.reserve((rest.len() / raw.len()).min(USUAL_BURST));
                 }
