@@ -16,10 +16,15 @@ use crate::config::BrokerConfig;
 use crate::held::{LEVEL_TOPIC, TIMER_TOPIC};
 use crate::live::Live;
 
+/// In place of a queue id, for those who wait for any queue of a topic.
+pub const ANY_QUEUE: u32 = u32::MAX;
+
+type Waiting = HashMap<String, HashMap<u32, Arc<Notify>>>;
+
 pub struct Journal {
     store: Store<Catalog>,
     /// By topic and queue id. An entry goes when its queue gets a message.
-    waiting_pulls: Mutex<HashMap<String, HashMap<u32, Arc<Notify>>>>,
+    waiting_pulls: Mutex<Waiting>,
     topics_changed: watch::Sender<()>,
     kv: watch::Sender<Arc<KvConfig>>,
     flush_wanted: Notify,
@@ -72,9 +77,7 @@ impl Journal {
                 if matches!(&*topic, LEVEL_TOPIC | TIMER_TOPIC) {
                     self.timer_arrival.notify_one();
                 }
-                if let Some(pulls) = waiting.get_mut(&*topic).and_then(|queues| queues.remove(&queue_id)) {
-                    pulls.notify_waiters();
-                }
+                wake(&mut waiting, &topic, queue_id);
             }
         }
         if self.store.wants_flush() {
@@ -108,6 +111,11 @@ impl Journal {
     /// Makes the pulls that are held on a topic look again.
     pub fn wake_pulls(&self, topic: &str) {
         self.waiting_pulls.lock().remove(topic).into_iter().flatten().for_each(|(_, pulls)| pulls.notify_waiters());
+    }
+
+    /// Makes the pulls and pops that are held on one queue look again.
+    pub fn wake_queue(&self, topic: &str, queue_id: u32) {
+        wake(&mut self.waiting_pulls.lock(), topic, queue_id);
     }
 
     /// Completes when a timer may have been committed since the last time that it did.
@@ -165,4 +173,9 @@ impl Journal {
         let table = self.store.machine().kv.clone();
         self.kv.send_replace(table);
     }
+}
+
+fn wake(waiting: &mut Waiting, topic: &str, queue_id: u32) {
+    let Some(queues) = waiting.get_mut(topic) else { return };
+    [queue_id, ANY_QUEUE].iter().filter_map(|id| queues.remove(id)).for_each(|pulls| pulls.notify_waiters());
 }

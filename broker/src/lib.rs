@@ -5,7 +5,7 @@
 //! the `journal` then applies it to the store and to the `catalog`.
 //!
 //! A message that is `held` back waits for its `timers` or `transactions`, which the master's `office` runs.
-//! `scaling` is a set's way into and out of a cluster.
+//! `pop` knows which messages are with consumers. `scaling` is a set's way into and out of a cluster.
 
 mod access;
 mod catalog;
@@ -22,6 +22,7 @@ mod live;
 mod metrics;
 mod node;
 mod office;
+mod pop;
 pub mod program;
 mod refusal;
 mod registration;

@@ -25,6 +25,7 @@ use crate::listing::Lister;
 use crate::live::Live;
 use crate::metrics::Metrics;
 use crate::refusal::Refusal;
+use crate::registration::Directory;
 use crate::replica::{Replica, Standing};
 use crate::stats::Stats;
 use crate::term::Term;
@@ -53,6 +54,7 @@ pub struct Node {
     pub journal: Arc<Journal>,
     pub replica: Replica,
     pub lister: Lister,
+    pub directory: Directory,
     /// Set while this replica serves as master.
     pub term: watch::Sender<Option<Arc<Term>>>,
     /// Signalled whenever [`Self::master`] may have changed. It holds since when that has been unknown.

@@ -24,7 +24,7 @@ use crate::journal::Journal;
 use crate::limits::Limits;
 use crate::listing::Lister;
 use crate::node::{Node, now_ms};
-use crate::registration::{self, RegistrationConfig};
+use crate::registration::{self, Directory, RegistrationConfig};
 use crate::reload::ConfigFile;
 use crate::replica::{self, Replica, ReplicaError};
 use crate::stats::Stats;
@@ -84,6 +84,7 @@ impl Broker {
         let node = Arc::new(Node {
             store_host: store_host(&config).await,
             started_ms: now_ms(),
+            directory: Directory::new(transport.clone()),
             transport,
             access,
             limits,
@@ -196,7 +197,7 @@ async fn register(node: Arc<Node>, stop: CancellationToken) {
         transport: node.transport.clone(),
     };
     let (listing, status) = (node.lister.listing.subscribe(), node.lister.status.clone());
-    registration::run(config, listing, node.clone(), &node.lister.invitations, status, stop).await;
+    registration::run(config, listing, node.clone(), &node.lister.invitations, &node.directory, status, stop).await;
 }
 
 async fn open_store(config: &BrokerConfig) -> Result<(Store<Catalog>, Import), BrokerError> {

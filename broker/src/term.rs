@@ -16,6 +16,7 @@ use crate::consumers::stranded::Stranded;
 use crate::consumers::{LockTable, OffsetBuffer};
 use crate::journal::Journal;
 use crate::node::now_ms;
+use crate::pop::Desk;
 use crate::refusal::Refusal;
 use crate::replica::{Progress, Replica};
 use crate::timers::Timers;
@@ -34,6 +35,7 @@ pub struct Term {
     pub locks: Mutex<LockTable>,
     pub stranded: Mutex<Stranded>,
     pub broadcasts: Mutex<Broadcasts>,
+    pub pops: Desk,
     pub timers: Timers,
     pub transactions: Transactions,
     /// Why the heir has not taken the last batch.
@@ -62,6 +64,7 @@ impl Term {
         let offsets = Mutex::new(OffsetBuffer::inherit(&catalog.resets));
         let (timers, transactions) =
             (Timers::new(catalog.timers.clone()), Transactions::new(catalog.transactions.clone()));
+        let pops = Desk::new(catalog.flights.clone());
         drop(catalog);
         let rewind = replica.was_forced(epoch).then(|| Mutex::new(Rewind::new(journal.store().queue_ends(), now)));
         Self {
@@ -70,6 +73,7 @@ impl Term {
             locks,
             stranded,
             broadcasts: Mutex::default(),
+            pops,
             timers,
             transactions,
             handover_problem: Mutex::default(),
@@ -99,9 +103,26 @@ impl Term {
 
     /// Returns where the entry ends.
     pub fn append(&self, change: Change) -> Result<LogOffset, Refusal> {
-        let end = self.journal.store().append_change(self.epoch, change)?;
+        let end = self.pops.follow(change, |change| Ok(self.store().append_change(self.epoch, change)?))?;
         self.replica.appended(end);
         Ok(end)
+    }
+
+    /// Under one lock, or a pop or a commit in between would leave the group an offset that the log has dropped.
+    pub fn append_group_deletion(&self, name: &str, with_offsets: bool) -> Result<LogOffset, Refusal> {
+        let mut offsets = self.offsets.lock();
+        let end = self.append(Change::DeleteGroup { name: name.to_owned(), with_offsets })?;
+        offsets.forget_group(name, with_offsets);
+        Ok(end)
+    }
+
+    /// Waits for the entry that ends at `end`, and then forgets the offsets of the topics that were `deleted` up to there.
+    ///
+    /// A deletion that times out still takes effect, and old offsets would make a new topic of that name skip messages.
+    pub async fn deletions_committed(&self, end: LogOffset, deleted: &[impl AsRef<str>]) -> Result<(), Refusal> {
+        let outcome = self.committed(end).await;
+        deleted.iter().for_each(|topic| self.offsets.lock().forget_topic(topic.as_ref()));
+        outcome
     }
 
     pub fn append_messages<'a>(

@@ -9,6 +9,7 @@ mod header;
 mod kv_config;
 pub mod name;
 mod perm;
+pub mod pop;
 mod position;
 pub mod property;
 pub mod record;

@@ -251,6 +251,14 @@ pub fn set_store_host(record: &mut [u8], host: SocketAddrV4) {
     }
 }
 
+/// Counts more retries in a record that [`NewMessage::encode`] wrote.
+pub fn add_reconsume_times(record: &mut [u8], more: u32) {
+    const POSITION: usize = 72;
+    if let Some(field) = record.get_mut(POSITION..).and_then(<[u8]>::first_chunk_mut) {
+        *field = i32::from_be_bytes(*field).saturating_add_unsigned(more).to_be_bytes();
+    }
+}
+
 /// The log offset in an id that [`push_offset_id`] made, or that Apache made for an IPv6 host.
 pub fn offset_in_id(id: &str) -> Option<LogOffset> {
     let valid = matches!(id.len(), 32 | 56) && id.bytes().all(|digit| digit.is_ascii_hexdigit());
@@ -357,10 +365,12 @@ mod tests {
     }
 
     #[test]
-    fn the_store_host_can_be_replaced() {
+    fn the_store_host_and_the_retries_can_be_changed() {
         let (mut bytes, other) = (encode("t", b"x", b"", 0), SocketAddrV4::new([10, 0, 0, 2].into(), 7));
         set_store_host(&mut bytes, other);
+        add_reconsume_times(&mut bytes, 3);
         let record = Record::read_all(&bytes).unwrap()[0];
+        assert_eq!(record.reconsume_times, 5);
         assert_eq!((record.born_host, record.store_host, record.placement), (HOST, other, PLACEMENT));
     }
 

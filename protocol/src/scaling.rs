@@ -11,6 +11,7 @@ use crate::Command;
 use crate::body::{SubscriptionGroupConfig, TopicConfig, User};
 use crate::code::request;
 use crate::name::{DLQ_PREFIX, RETRY_PREFIX};
+use crate::pop::ConsumeMode;
 
 /// Producers keep a route for 30 s, and fail only if they are still sending this long after it said read-only.
 pub const READ_ONLY_GRACE: Duration = Duration::from_secs(60);
@@ -135,7 +136,7 @@ pub struct Inventory {
 #[serde(rename_all = "camelCase", default)]
 pub struct TopicItem {
     pub config: TopicConfig,
-    /// Some group has consumed it with queue locks.
+    /// Some group has consumed it in order: with queue locks, or by ordered pops.
     pub was_locked: bool,
     /// Each group that reads it, with what that has not consumed.
     pub lag: BTreeMap<String, u64>,
@@ -157,6 +158,8 @@ pub struct GroupItem {
     pub config: SubscriptionGroupConfig,
     /// The topics that it may not read.
     pub forbidden: BTreeSet<String>,
+    /// By topic.
+    pub modes: BTreeMap<String, ConsumeMode>,
     /// By client id, in the broker's own form. Only a set that is not open yet takes them.
     pub members: BTreeMap<String, serde_json::Value>,
 }

@@ -134,6 +134,8 @@ pub enum Style {
     Push,
     Orderly,
     Broadcast,
+    /// A Java 5 push consumer that asks the broker for its queues, and whether to pull or pop them.
+    Assigned,
     /// Java's lite pull consumer, or the `Poll` of Go's pull consumer.
     Lite,
     /// A push consumer that answers each request with `re: ` and its body. The property `replied` tells how that ended.

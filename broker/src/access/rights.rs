@@ -4,6 +4,7 @@ use gantry_acl::Kind::{self, Group, Topic};
 use gantry_protocol::body::Action::{self, Create, Delete, Get, List, Pub, Sub, Update};
 use gantry_protocol::body::{CheckClientRequest, LockRequest};
 use gantry_protocol::code::request::*;
+use gantry_protocol::pop::{AssignmentQuery, BatchAckRequest, ModeSetting};
 use gantry_protocol::{Command, SendHeader, fastjson};
 
 use crate::handlers::{groups, topics};
@@ -58,6 +59,12 @@ pub fn at_broker(code: i32) -> Option<Right> {
         UNREGISTER_CLIENT => right!(Sub on Whom::List(Group, "consumerGroup")),
         CHECK_CLIENT_CONFIG => right!(Sub on Whom::Read(filtered)),
         PULL_MESSAGE | LITE_PULL_MESSAGE => right!(Sub on TOPIC, Sub on CONSUMERS),
+        POP_MESSAGE | PEEK_MESSAGE | NOTIFICATION | ACK_MESSAGE | CHANGE_MESSAGE_INVISIBLETIME => {
+            right!(Sub on TOPIC, Sub on CONSUMERS)
+        }
+        BATCH_ACK_MESSAGE => right!(Sub on Whom::Read(acknowledged)),
+        QUERY_ASSIGNMENT => right!(Sub on Whom::Read(assigned)),
+        SET_MESSAGE_REQUEST_MODE => right!(Update on Whom::Read(given_a_mode)),
         CONSUMER_SEND_MSG_BACK => right!(Sub on GROUP; Sub on the message),
         LOCK_BATCH_MQ | UNLOCK_BATCH_MQ => right!(Sub on Whom::Read(locked)),
         GET_CONSUMER_LIST_BY_GROUP => right!(Sub | Get on CONSUMERS),
@@ -161,6 +168,21 @@ fn filtered(request: &Command) -> Names {
 fn locked(request: &Command) -> Names {
     let LockRequest { consumer_group, mq_set, .. } = fastjson::from_slice(&request.body)?;
     Ok([(Group, consumer_group)].into_iter().chain(mq_set.into_iter().map(|queue| (Topic, queue.topic))).collect())
+}
+
+fn acknowledged(request: &Command) -> Names {
+    let BatchAckRequest { acks, .. } = fastjson::from_slice(&request.body)?;
+    Ok(acks.into_iter().flat_map(|ack| [(Group, ack.group), (Topic, ack.topic)]).collect())
+}
+
+fn assigned(request: &Command) -> Names {
+    let AssignmentQuery { consumer_group, topic, .. } = fastjson::from_slice(&request.body)?;
+    Ok(vec![(Group, consumer_group), (Topic, topic)])
+}
+
+fn given_a_mode(request: &Command) -> Names {
+    let ModeSetting { consumer_group, topic, .. } = fastjson::from_slice(&request.body)?;
+    Ok(vec![(Group, consumer_group), (Topic, topic)])
 }
 
 fn listed_topics(request: &Command) -> Names {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use gantry_protocol::body::{SubscriptionData, TopicConfig, User};
+use gantry_protocol::pop::ConsumeMode;
 use gantry_protocol::scaling::Stage;
 use gantry_protocol::{KvConfig, QueueOffset};
 use gantry_store::{Machine, QueueEdit};
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::scaling::{Adopted, Phase};
 use crate::stats::Tally;
-use crate::{timers, transactions};
+use crate::{pop, timers, transactions};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Change {
@@ -62,6 +63,12 @@ pub enum Change {
         group: String,
         topic: String,
         forbidden: bool,
+    },
+    Pop(Vec<pop::Entry>),
+    Mode {
+        group: String,
+        topic: String,
+        mode: Option<ConsumeMode>,
     },
     Timers(timers::Advance),
     Transactions(transactions::Entry),
@@ -119,6 +126,7 @@ impl Machine for Catalog {
         ) {
             self.version += 1;
         }
+        self.flights.follow(&change);
         match change {
             Change::Initialise(Import { topics, groups, offsets, forbidden, filters, hidden }) => {
                 self.initialised = true;
@@ -149,6 +157,7 @@ impl Machine for Catalog {
                 self.offsets.remove(&name);
                 self.resets.remove(&name);
                 self.handed_over.remove(&name);
+                self.modes.values_mut().for_each(|topics| _ = topics.remove(&name));
                 effects.extend(self.filters.remove(&name).map(|_| Effect::Live));
                 effects.push(Effect::Topics);
             }
@@ -159,6 +168,7 @@ impl Machine for Catalog {
             Change::DeleteGroup { name, with_offsets } => {
                 self.groups.remove(&name);
                 self.forbidden.remove(&name);
+                self.modes.remove(&name);
                 remove_group_offsets(&mut self.resets, &name);
                 for topic in self.filters.keys().cloned().collect::<Vec<_>>() {
                     effects.extend(self.set_filter(&topic, &name, None).then_some(Effect::Live));
@@ -195,6 +205,11 @@ impl Machine for Catalog {
                 };
                 self.forbidden.retain(|_, topics| !topics.is_empty());
             }
+            Change::Pop(entries) => entries.iter().for_each(|entry| self.apply_pop(entry)),
+            Change::Mode { group, topic, mode: Some(mode) } if self.groups.contains_key(&group) => {
+                self.modes.entry(group).or_default().insert(topic, mode);
+            }
+            Change::Mode { group, topic, .. } => _ = self.modes.get_mut(&group).map(|topics| topics.remove(&topic)),
             Change::Timers(advance) => self.timers.apply(advance),
             Change::Transactions(entry) => self.transactions.apply(&entry),
             Change::Settings(settings) => {
@@ -248,6 +263,17 @@ impl Catalog {
         for group in groups {
             self.groups.entry(group.config.group_name.clone()).or_insert(group);
         }
+    }
+
+    fn apply_pop(&mut self, entry: &pop::Entry) {
+        let Some(topic) = self.topics.get_mut(&entry.topic) else { return };
+        topic.was_locked |=
+            entry.steps.iter().any(|(_, step)| matches!(step, pop::Step::Deliver { attempt: Some(_), .. }));
+        self.flights.apply(entry, |at, floor| {
+            slot(slot(&mut self.offsets, at.topic), at.group).insert(at.queue_id, floor);
+            // A group that pops is wherever the broker says, so it has arrived.
+            remove_queue(&mut self.resets, at.topic, at.group, at.queue_id);
+        });
     }
 
     fn set_member(&mut self, group: String, client: String, member: Option<Member>, effects: &mut Vec<Effect>) {

@@ -11,6 +11,7 @@ use gantry_acl::Account;
 use gantry_protocol::body::{
     ConsumeFromWhere, ConsumeType, MessageModel, SubscriptionData, SubscriptionGroupConfig, TopicConfig, java_hash,
 };
+use gantry_protocol::pop::ConsumeMode;
 use gantry_protocol::{KvConfig, LogOffset, Perm, QueueOffset};
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +19,7 @@ pub use self::change::{Change, Effect, Import};
 use self::filters::SqlFilter;
 use crate::consumers::broadcast::real_group;
 use crate::held::{self, Detour};
+use crate::pop::Flights;
 use crate::scaling::{Adopted, Phase};
 use crate::stats::Totals;
 use crate::timers::TimerProgress;
@@ -40,6 +42,10 @@ pub struct Catalog {
     pub offsets: Offsets,
     /// The offsets that an operator has set, and that their consumers have not arrived at yet.
     pub resets: Offsets,
+    /// The messages that are popped and not acknowledged.
+    pub flights: Flights,
+    /// By group and topic.
+    pub modes: ByName<ByName<ConsumeMode>>,
     /// By group, the topics that it may not read.
     pub forbidden: ByName<BTreeSet<String>>,
     /// By topic and group.
@@ -81,7 +87,7 @@ pub struct Topic {
     /// When it last lost writable queues.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub narrowed_ms: Option<i64>,
-    /// Some group has consumed it with queue locks.
+    /// Some group has consumed it in order: with queue locks, or by ordered pops.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_locked: bool,
 }
@@ -217,10 +223,11 @@ pub fn remove_group_offsets<T>(offsets: &mut ByName<ByName<T>>, group: &str) {
 /// Removes one queue's entry, and the tables that this leaves empty.
 pub fn remove_queue<T>(table: &mut ByName<ByName<BTreeMap<u32, T>>>, topic: &str, group: &str, queue_id: u32) {
     let Some(groups) = table.get_mut(topic) else { return };
-    groups.retain(|name, queues| {
-        queues.retain(|&id, _| name != group || id != queue_id);
-        !queues.is_empty()
-    });
+    let Some(queues) = groups.get_mut(group) else { return };
+    queues.remove(&queue_id);
+    if queues.is_empty() {
+        groups.remove(group);
+    }
     if groups.is_empty() {
         table.remove(topic);
     }

@@ -87,8 +87,8 @@ const UNSUPPORTED: &str = "
     commercialTransCount commitLogRecoverMaxNum compactionCqMappedFileSize compactionMappedFileSize
     compactionScheduleInternal compatibleWithOldNameSrv compressedRegister configBlackList configManagerVersion
     configName connectTimeoutMillis consumerOffsetUpdateVersionStep controllerAddr controllerHeartBeatTimeoutMills
-    correctLogicMinOffsetForceInterval correctLogicMinOffsetSleepInterval dataReadAheadEnable defaultMessageRequestMode
-    defaultPopShareQueueNum delayOffsetUpdateVersionStep deleteCommitLogFilesInterval deleteConsumeQueueFilesInterval
+    correctLogicMinOffsetForceInterval correctLogicMinOffsetSleepInterval dataReadAheadEnable
+    delayOffsetUpdateVersionStep deleteCommitLogFilesInterval deleteConsumeQueueFilesInterval
     deleteFileBatchMax disappearTimeAfterStart diskFallRecorded dispatchCqCacheNum dispatchFromSenderThread dLegerGroup
     dLegerPeers dLegerSelfId duplicationEnable enableAcceleratedRecovery enableAsyncReput enableBatchPush
     enableBroadcastOffsetStore enableBuildConsumeQueueConcurrently enableCleanExpiredOffset enableCompaction
@@ -126,7 +126,7 @@ const UNSUPPORTED: &str = "
     notifyConsumerIdsChangedEnable offsetCheckInSlave persistConsumerOffsetIncrementally popCkMaxBufferSize
     popCkOffsetMaxQueueSize popCkStayBufferTime popCkStayBufferTimeOut popConsumerFSServiceInit
     popConsumerKVServiceEnable popConsumerKVServiceInit popConsumerKVServiceLog popFromRetryProbability
-    popFromRetryProbabilityForPriority popInflightMessageThreshold popLongPollingForceNotifyInterval
+    popFromRetryProbabilityForPriority popLongPollingForceNotifyInterval
     popPollingMapExpireTimeSeconds popPollingMapSize popPollingSize popResponseReturnActualRetryTopic
     popReviveConcurrency popReviveMaxAttemptTimes popReviveMaxReturnSizePerRead popReviveSkipIfGroupAbsent
     preferredLeaderId printChannelGroups printChannelGroupsMinNum priorityOrderAsc pullBatchMaxMessageCount

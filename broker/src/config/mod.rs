@@ -16,11 +16,12 @@ use gantry_daemon::config::syntax::{
 };
 use gantry_daemon::config::{Config, ConfigError, Conflict, Foreign, Loaded, Source};
 use gantry_protocol::body::User;
+use gantry_protocol::pop::RequestMode;
 use gantry_transport::{CLIENT_AUTHS, ClientAuth, TLS_MODES, TlsMode};
 
 use self::acl::FirstUser;
 pub use self::values::{BrokerRole, FlushDiskType, Host, LeaseName};
-use self::values::{DelayLevels, Endpoint, FLUSH_TYPES, HostOrIp, HttpUrl, Lease, Name, ROLES};
+use self::values::{DelayLevels, Endpoint, FLUSH_TYPES, HostOrIp, HttpUrl, Lease, Name, REQUEST_MODES, ROLES};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -113,6 +114,10 @@ gantry_daemon::config_keys! {
         "shortPollingTimeMills" => short_polling_time: Duration = Duration::from_secs(1), millis(0..=30_000);
         "maxTransferBytesOnMessageInMemory" => max_pull_bytes: usize = 256 * KIB, ByteCount(1..=MAX_PAYLOAD);
         "maxTransferCountOnMessageInMemory" => max_pull_messages: usize = 32, Number(1..=65536);
+        "defaultMessageRequestMode" => default_request_mode: RequestMode = RequestMode::Pull, REQUEST_MODES;
+        "defaultPopShareQueueNum" => default_pop_share: i32 = -1, Number(-1..=i32::MAX);
+        /// For each group and queue.
+        "popInflightMessageThreshold" => max_in_flight: usize = 10_000, Number(1..=100_000);
         "slaveReadEnable" => slave_reads: bool = false, Flag;
         /// A consumer is slow once it is behind by this share of the memory.
         "accessMessageInMemoryMaxRatio" => hot_memory_percent: u8 = 40, Number(0..=100);

@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use gantry_daemon::config::syntax::{OneOf, Syntax};
+use gantry_protocol::pop::RequestMode;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BrokerRole {
@@ -31,6 +32,8 @@ pub enum FlushDiskType {
 
 pub(super) const FLUSH_TYPES: OneOf<FlushDiskType> =
     OneOf(&[("ASYNC_FLUSH", FlushDiskType::Async), ("SYNC_FLUSH", FlushDiskType::Sync)]);
+
+pub(super) const REQUEST_MODES: OneOf<RequestMode> = OneOf(&[("PULL", RequestMode::Pull), ("POP", RequestMode::Pop)]);
 
 /// An address that this broker gives to others.
 #[derive(Clone, Debug, PartialEq, Eq)]

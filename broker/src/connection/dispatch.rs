@@ -228,7 +228,7 @@ impl Dispatcher {
     fn start(&mut self, ticket: Ticket, mut work: BoxFuture<'static, Answer>) {
         match work.as_mut().now_or_never() {
             Some(answer) => self.answer(ticket, answer),
-            None if ticket.kind() == Kind::Pull => match self.room_for_pull(&ticket) {
+            None if matches!(ticket.kind(), Kind::Pull | Kind::Pop) => match self.room_for_pull(&ticket) {
                 Ok(share) => {
                     self.open_pulls += 1;
                     self.open.push(work.map(|answer| Finished::Pull(ticket, answer, share)).boxed());

@@ -97,7 +97,9 @@ impl Dispatcher {
             self.pass_back(frame);
         }
         for pull in self.itinerary.relay_lost() {
-            if let Ok(frame) = Frame::parse(&pull.frame) {
+            if pull.kind() == Kind::Pop {
+                self.output.respond(pull.opaque, handlers::pop::nothing_yet(pull.code));
+            } else if let Ok(frame) = Frame::parse(&pull.frame) {
                 self.output.respond(pull.opaque, handlers::pull::nothing_yet(&self.context.node, &frame.fields));
             }
         }

@@ -92,14 +92,16 @@ impl Itinerary {
         true
     }
 
-    /// Puts what the master did not answer back at the front, except the pulls, which are returned.
+    /// Puts what the master did not answer back at the front, except the pulls and pops, which are returned.
     ///
     /// Held anew, a pull could outlast its client's patience. Answered as empty, it is simply asked again.
     pub fn relay_lost(&mut self) -> Vec<Ticket> {
         let mut unanswered: Vec<_> = self.relayed.drain().map(|(_, numbered)| numbered).collect();
         unanswered.sort_by_key(|(number, _)| *number);
-        let (pulls, others): (Vec<_>, Vec<_>) =
-            unanswered.into_iter().map(|(_, ticket)| ticket).partition(|ticket| ticket.kind() == Kind::Pull);
+        let (pulls, others): (Vec<_>, Vec<_>) = unanswered
+            .into_iter()
+            .map(|(_, ticket)| ticket)
+            .partition(|ticket| matches!(ticket.kind(), Kind::Pull | Kind::Pop));
         self.bytes -= pulls.iter().map(|pull| pull.frame.len()).sum::<usize>();
         self.waiting.splice(..0, others);
         pulls

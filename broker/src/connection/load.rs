@@ -3,7 +3,7 @@
 use gantry_protocol::code::response;
 
 use super::dispatch::Dispatcher;
-use super::ticket::Ticket;
+use super::ticket::{Kind, Ticket};
 use crate::limits::{PULL_BYTES, Share};
 use crate::refusal::Refusal;
 
@@ -76,6 +76,10 @@ impl Dispatcher {
 
     pub(super) fn room_for_pull(&self, ticket: &Ticket) -> Result<Share, Refusal> {
         let pulls = &self.context.node.limits.held_pulls;
+        // A pop may have taken messages by now, so it must not be dropped. It asks for room itself before it waits.
+        if ticket.kind() == Kind::Pop {
+            return Ok(Share::empty(pulls));
+        }
         pulls.take(1 + ticket.frame.len() / PULL_BYTES).ok_or_else(|| {
             pulls.note_refusal();
             let limit = pulls.limit();

@@ -20,6 +20,8 @@ pub enum Kind {
     Presence,
     /// Any replica can serve it from what is committed, so it is never held for an election.
     Pull,
+    /// It is meant to wait, like a pull, but only the master can serve it.
+    Pop,
     /// Any replica can answer it, but the master's answer is newer.
     Read,
     Write,
@@ -36,6 +38,7 @@ impl Kind {
             | request::CLEAN_UNUSED_TOPIC => Self::Local,
             request::HEART_BEAT | request::UNREGISTER_CLIENT => Self::Presence,
             request::PULL_MESSAGE | request::LITE_PULL_MESSAGE => Self::Pull,
+            request::POP_MESSAGE | request::NOTIFICATION => Self::Pop,
             request::QUERY_CONSUMER_OFFSET
             | request::GET_CONSUMER_LIST_BY_GROUP
             | request::GET_MAX_OFFSET

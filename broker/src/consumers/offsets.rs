@@ -66,6 +66,13 @@ impl OffsetBuffer {
         remove_queue(&mut self.pulled, topic, group, queue_id);
     }
 
+    /// An entry of pop has moved the offset, and is in the log already.
+    pub fn note_pop(&mut self, at: Place<'_>, offset: QueueOffset) {
+        slot(slot(&mut self.latest, at.topic), at.group).insert(at.queue_id, offset);
+        remove_queue(&mut self.unwritten, at.topic, at.group, at.queue_id);
+        self.end_reset(at);
+    }
+
     /// A consumer has read its offset, and so starts from there.
     pub fn note_query(&mut self, at: Place<'_>) {
         self.reset_at(at).into_iter().for_each(|reset| reset.told = true);

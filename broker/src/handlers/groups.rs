@@ -125,8 +125,7 @@ pub async fn delete(Context { node, .. }: Context, request: Command) -> Answer {
         with_offsets |= request.fields.optional(field)? == Some(true);
     }
     let term = node.term()?;
-    term.offsets.lock().forget_group(name, with_offsets);
-    term.commit(Change::DeleteGroup { name: name.to_owned(), with_offsets }).await?;
+    term.committed(term.append_group_deletion(name, with_offsets)?).await?;
     tracing::info!(group = name, with_offsets, "group deleted");
     Ok(Command::success())
 }

@@ -85,6 +85,7 @@ fn group_item(node: &Node, name: &str) -> Option<GroupItem> {
     Some(GroupItem {
         config: catalog.groups.get(name)?.config.clone(),
         forbidden: catalog.forbidden.get(name).cloned().unwrap_or_default(),
+        modes: catalog.modes.get(name).cloned().unwrap_or_default(),
         members: members.into_iter().map(|(client, member)| (client, serde_json::json!(member))).collect(),
     })
 }
@@ -131,14 +132,12 @@ pub async fn amend(Context { node, .. }: Context, request: Command) -> Answer {
             Edit::PutGroup(group) => put_group(&node, &term, group)?,
             Edit::DeleteGroup(name) => {
                 tracing::info!(group = name, "group deleted");
-                term.offsets.lock().forget_group(&name, true);
-                term.append(Change::DeleteGroup { name, with_offsets: true })?;
+                term.append_group_deletion(&name, true)?;
             }
         }
     }
-    term.committed(node.store().extent().end).await?;
+    term.deletions_committed(node.store().extent().end, &deleted).await?;
     drop(turn);
-    deleted.iter().for_each(|name| term.offsets.lock().forget_topic(name));
     node.routes_published().await;
     Ok(Command::success())
 }
@@ -151,7 +150,8 @@ fn check(node: &Node, edit: &Edit, earlier: usize) -> Result<(), Refusal> {
         }
         Edit::DeleteTopic(name) => topics::validate_name(name).map_err(Refusal::invalid),
         Edit::PutGroup(group) => {
-            group.forbidden.iter().try_for_each(|topic| topics::validate_name(topic)).map_err(Refusal::invalid)?;
+            let mut named = group.forbidden.iter().chain(group.modes.keys());
+            named.try_for_each(|topic| topics::validate_name(topic)).map_err(Refusal::invalid)?;
             members(group)?;
             groups::check_config(node, &group.config, earlier)
         }
@@ -193,6 +193,13 @@ fn put_group(node: &Node, term: &Term, group: GroupItem) -> Result<(), Refusal> 
     for topic in forbidden.symmetric_difference(&group.forbidden) {
         let forbidden = group.forbidden.contains(topic);
         term.append(Change::Forbid { group: name.clone(), topic: topic.clone(), forbidden })?;
+    }
+    let modes = node.store().machine().modes.get(&name).cloned().unwrap_or_default();
+    for topic in modes.keys().chain(group.modes.keys()).collect::<BTreeSet<_>>() {
+        let mode = group.modes.get(topic).copied();
+        if mode.as_ref() != modes.get(topic) {
+            term.append(Change::Mode { group: name.clone(), topic: topic.clone(), mode })?;
+        }
     }
     if matches!(stage, Stage::Hidden | Stage::Joining) {
         node.roster.lock().mirror(&name, members, Instant::now());

@@ -9,6 +9,7 @@ mod inventory;
 mod locks;
 pub mod members;
 mod offsets;
+pub mod pop;
 mod progress;
 pub mod pull;
 mod query;
@@ -67,6 +68,15 @@ fn serve(context: Context, request: Command, permit: Permit) -> BoxFuture<'stati
         code::SEND_REPLY_MESSAGE | code::SEND_REPLY_MESSAGE_V2 => return reply::reply(context, request).boxed(),
         code::QUERY_MESSAGE => return query::by_key(context, request).boxed(),
         code::VIEW_MESSAGE_BY_ID => return query::by_offset(context, request, permit).boxed(),
+
+        code::POP_MESSAGE => return pop::pop(context, request, permit.caller).boxed(),
+        code::PEEK_MESSAGE => return pop::peek(context, request).boxed(),
+        code::NOTIFICATION => return pop::notify(context, request).boxed(),
+        code::ACK_MESSAGE => return pop::ack(context, request).boxed(),
+        code::BATCH_ACK_MESSAGE => return pop::ack_batch(context, request).boxed(),
+        code::CHANGE_MESSAGE_INVISIBLETIME => return pop::change_invisible_time(context, request).boxed(),
+        code::QUERY_ASSIGNMENT => return pop::assign(context, request).boxed(),
+        code::SET_MESSAGE_REQUEST_MODE => return pop::set_mode(context, request).boxed(),
 
         code::HEART_BEAT => return members::heartbeat(context, request, permit.caller).boxed(),
         code::UNREGISTER_CLIENT => members::unregister(&context, &request),

@@ -97,7 +97,7 @@ fn check(node: &Node, term: &Term, at: Place<'_>, offset: i64) -> Result<Option<
     Ok(Some(offset))
 }
 
-fn starts_at_zero(node: &Node, topic: &str, group: &str, queue_id: u32) -> bool {
+pub fn starts_at_zero(node: &Node, topic: &str, group: &str, queue_id: u32) -> bool {
     let store = node.store();
     let group_created = store.machine().groups.get(group).map(|group| group.created_at);
     store.queue_range(topic, queue_id).start == QueueOffset(0)

@@ -10,6 +10,7 @@ use serde_json::json;
 use super::{Context, json, with_body};
 use crate::catalog::Catalog;
 use crate::consumers::broadcast::{progress_name, real_group};
+use crate::consumers::rewind::Place;
 use crate::node::{Node, now_ms};
 use crate::refusal::{Answer, Refusal};
 
@@ -129,10 +130,14 @@ async fn stats(node: &Node, group: &str, topics: BTreeSet<String>) -> Result<Con
             let consumer_offset =
                 names.into_iter().find_map(|name| node.offset(&topic, name, queue_id)).unwrap_or_default();
             let pulled = term.as_ref().and_then(|term| term.offsets.lock().pulled(&topic, group, queue_id));
+            // Tools count by subtracting, so one old message in flight must not pass for all that came after it.
+            let at = Place { topic: &topic, queue_id, group };
+            let popped = node.store().machine().flights.get(at).map(|flight| (flight.reached(), flight.next()));
+            let (consumer_offset, pulled) = popped.unwrap_or((consumer_offset, pulled.unwrap_or_default()));
             let row = QueueProgress {
                 broker_offset: node.store().queue_range(&topic, queue_id).end,
                 consumer_offset,
-                pull_offset: consumer_offset.max(pulled.unwrap_or_default()),
+                pull_offset: consumer_offset.max(pulled),
                 last_timestamp: 0,
             };
             stats.offset_table.insert(node.message_queue(&topic, queue_id), row);

@@ -1,7 +1,7 @@
 //! Messages that a consumer has failed on: they go to its group's retry topic after a delay, or to its dead letters.
 
 use gantry_protocol::body::{SubscriptionGroupConfig, TopicConfig};
-use gantry_protocol::record::{self, NewMessage};
+use gantry_protocol::record::{self, NewMessage, Record};
 use gantry_protocol::{Command, Language, name, property};
 
 use super::{Context, groups, query, topics};
@@ -45,20 +45,12 @@ async fn retry(node: &Node, request: &Command, permit: &Permit) -> Result<(), Re
         Some(_) => ensure_topic(node, TopicConfig::new(name::retry_topic(group), retry_queue_nums)).await?,
         None => ensure_topic(node, TopicConfig::new(name::dead_letter_topic(group), 1)).await?,
     };
-    let own_id = record::offset_id(failed.store_host, offset);
-    let first_topic = property::text(failed.properties, property::RETRY_TOPIC).unwrap_or(failed.topic);
-    let first_id = property::text(failed.properties, property::ORIGIN_MESSAGE_ID).unwrap_or(&own_id);
-    let edits = [
-        (property::RETRY_TOPIC, Some(first_topic)),
-        (property::ORIGIN_MESSAGE_ID, Some(first_id)),
-        (property::DELAY_LEVEL, None),
-    ];
     let again = NewMessage {
         topic: &topic,
         queue_id,
         store_host: node.store_host,
         reconsume_times: failed.reconsume_times.saturating_add(1),
-        properties: &property::edited(failed.properties, &edits),
+        properties: &with_origin(&failed),
         ..failed.as_new()
     };
     let (live, now_ms, own_delays) = (node.live(), now_ms(), config.retry_delays_ms());
@@ -73,8 +65,24 @@ async fn retry(node: &Node, request: &Command, permit: &Permit) -> Result<(), Re
     let again = detour.as_ref().map_or(again, |detour| detour.applied_to(&again));
     held::check_size(again.properties_len())?;
     term.committed(term.append_message(again)?).await?;
-    node.stats.meters.lock().note_send_back(first_topic, group, next_level.is_none(), stored.size(), now_ms);
+    node.stats.meters.lock().note_send_back(first_topic(&failed), group, next_level.is_none(), stored.size(), now_ms);
     Ok(())
+}
+
+/// The properties of a failed message's copy, which tell where it first was.
+pub fn with_origin(failed: &Record<'_>) -> Vec<u8> {
+    let own_id = record::offset_id(failed.store_host, failed.placement.log_offset);
+    let first_id = property::text(failed.properties, property::ORIGIN_MESSAGE_ID).unwrap_or(&own_id);
+    let edits = [
+        (property::RETRY_TOPIC, Some(first_topic(failed))),
+        (property::ORIGIN_MESSAGE_ID, Some(first_id)),
+        (property::DELAY_LEVEL, None),
+    ];
+    property::edited(failed.properties, &edits)
+}
+
+fn first_topic<'a>(failed: &Record<'a>) -> &'a str {
+    property::text(failed.properties, property::RETRY_TOPIC).unwrap_or(failed.topic)
 }
 
 /// `None` makes the message a dead letter.

@@ -80,8 +80,7 @@ pub async fn delete(Context { node, .. }: Context, request: Command) -> Answer {
     let name: &str = request.fields.required("topic")?;
     topics::validate_name(name).map_err(Refusal::invalid)?;
     let term = node.term()?;
-    term.commit(Change::DeleteTopic { name: name.to_owned() }).await?;
-    term.offsets.lock().forget_topic(name);
+    term.deletions_committed(term.append(Change::DeleteTopic { name: name.to_owned() })?, &[name]).await?;
     tracing::info!(topic = name, "topic deleted");
     node.routes_published().await;
     Ok(Command::success())

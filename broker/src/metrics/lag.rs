@@ -11,6 +11,7 @@ use super::worst::Worst;
 use super::{flag, is_system};
 use crate::catalog::Catalog;
 use crate::consumers::broadcast::{progress_name, real_group};
+use crate::consumers::rewind::Place;
 use crate::node::{Node, now_ms};
 
 /// A group's place in one queue. Each offset is at least the one before.
@@ -19,6 +20,7 @@ struct Position {
     committed: QueueOffset,
     pulled: QueueOffset,
     end: QueueOffset,
+    in_flight: u64,
 }
 
 #[derive(Default)]
@@ -91,7 +93,7 @@ fn row(node: &Node, topic: &str, name: &str) -> Option<Row> {
     (!positions.is_empty() || !topic.starts_with(RETRY_PREFIX)).then(|| Row {
         topic: topic.to_owned(),
         group: group.to_owned(),
-        in_flight: positions.iter().map(|at| at.pulled.since(at.committed)).sum(),
+        in_flight: positions.iter().map(|at| at.in_flight).sum(),
         ready: positions.iter().map(|at| at.end.since(at.pulled)).sum(),
     })
 }
@@ -105,8 +107,12 @@ fn positions(node: &Node, topic: &str, group: &str) -> Option<Vec<Position>> {
     let positions = queues.map(|(queue_id, range)| {
         let committed = names.into_iter().find_map(|name| node.offset(topic, name, queue_id));
         let committed = committed.unwrap_or_default().max(range.start).min(range.end);
-        let pulled = term.offsets.lock().pulled(topic, group, queue_id).unwrap_or_default().clamp(committed, range.end);
-        Position { queue_id, committed, pulled, end: range.end }
+        let popped =
+            node.store().machine().flights.get(Place { topic, queue_id, group }).map(|it| (it.next(), it.len()));
+        let pulled = popped.map(|(next, _)| next).or_else(|| term.offsets.lock().pulled(topic, group, queue_id));
+        let pulled = pulled.unwrap_or_default().clamp(committed, range.end);
+        let in_flight = pulled.since(committed).min(popped.map_or(u64::MAX, |(_, count)| count as u64));
+        Position { queue_id, committed, pulled, end: range.end, in_flight }
     });
     Some(positions.collect())
 }

@@ -3,6 +3,7 @@
 //! Each nameserver address has a link of its own, so a dead one delays nobody.
 
 mod address_server;
+mod directory;
 mod invitation;
 mod kv_sync;
 mod link;
@@ -22,6 +23,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub use self::directory::Directory;
 pub use self::invitation::Invitations;
 use self::link::Link;
 pub use self::status::RegistrationStatus;
@@ -91,10 +93,11 @@ pub async fn run(
     listing: watch::Receiver<Option<Arc<Listing>>>,
     kv: impl KvKeeper,
     invitations: &Invitations,
+    directory: &Directory,
     status: watch::Sender<RegistrationStatus>,
     stop: CancellationToken,
 ) {
-    let resolved = watch::Sender::new(resolver::Addresses::default());
+    let resolved = directory.nameservers.clone();
     let mut addresses = resolved.subscribe();
     let mut resolvers = JoinSet::new();
     for name in &config.nameservers {

@@ -53,7 +53,7 @@ pub(super) async fn absent_for(period: Duration, address: SocketAddr, mut resolv
             return;
         }
     }
-    // Nothing is resolved any more because the broker is stopping, and the link still has to unregister.
+    // The broker is stopping, and the link still has to unregister.
     std::future::pending().await
 }
 

@@ -111,7 +111,9 @@ impl Broker {
         let (log, stop) = (Log::default(), CancellationToken::new());
         let invitations = Arc::new(Invitations::default());
         let (kv, invited, stopped) = (log.clone(), Arc::clone(&invitations), stop.clone());
-        let task = tokio::spawn(async move { run(config, listings, kv, &invited, statuses, stopped).await });
+        let directory = Directory::new(Default::default());
+        let task =
+            tokio::spawn(async move { run(config, listings, kv, &invited, &directory, statuses, stopped).await });
         Self { listing, status, log, invitations, stop, task }
     }
 

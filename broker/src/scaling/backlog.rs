@@ -10,7 +10,9 @@ use gantry_store::Store;
 use crate::catalog::{ByName, Catalog};
 use crate::config::BrokerConfig;
 use crate::consumers::broadcast::{progress_name, real_group};
+use crate::consumers::rewind::Place;
 use crate::held::{HALF_TOPIC, LEVEL_TOPIC, TIMER_TOPIC};
+use crate::pop::Flight;
 use crate::term::Term;
 use crate::timers::Lane;
 use crate::topics;
@@ -25,7 +27,11 @@ pub fn lag(catalog: &Catalog, topic: &str, queues: &Queues) -> ByName<u64> {
     let readers = catalog.offsets.get(topic).into_iter().flat_map(ByName::keys).map(|name| real_group(name));
     let lag = |group: &str| {
         let names = [group, &progress_name(group)];
-        let reached = |id| names.iter().filter_map(|name| catalog.offset(topic, name, id)).max().unwrap_or_default();
+        let reached = |queue_id| {
+            let popped = catalog.flights.get(Place { topic, queue_id, group }).map(Flight::reached);
+            let offsets = names.iter().filter_map(|name| catalog.offset(topic, name, queue_id));
+            offsets.chain(popped).max().unwrap_or_default()
+        };
         queues.iter().map(|(id, range)| range.end.since(reached(*id).clamp(range.start, range.end))).sum()
     };
     readers.filter(|group| catalog.groups.contains_key(*group)).map(|group| (group.to_owned(), lag(group))).collect()

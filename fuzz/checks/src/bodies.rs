@@ -6,6 +6,7 @@ use gantry_protocol::body::{
     CheckClientRequest, ConsumerOffsetTable, Heartbeat, LockRequest, Route, SubscriptionGroupConfig, TopicConfigTable,
     TopicStats,
 };
+use gantry_protocol::pop::{AssignmentQuery, BatchAckRequest, ModeSetting};
 use gantry_protocol::{KvConfig, fastjson};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -26,6 +27,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
         r#"{"dataVersion":{"counter":1},"topicConfigTable":{"t":{"topicName":"t","perm":6,"attributes":{"a":"b"}}}}"#,
         r#"{"offsetTable":{"t@g":{0:1,1:-1}}}"#,
         r#"{"space":{"key":{"version":1,"value":"v"},"gone":{"version":2}},"empty":{}}"#,
+        r#"{"acks":[{"b":"BYA=","c":"g","it":0,"pt":9,"q":1,"r":"0","rq":0,"so":100,"t":"t"}],"brokerName":"b"}"#,
+        r#"{"clientId":"c","consumerGroup":"g","messageModel":"CLUSTERING","strategyName":"AVG","topic":"t"}"#,
+        r#"{"consumerGroup":"g","mode":"POP","popShareQueueNum":0,"topic":"t"}"#,
         r#"{"offsetTable":{{"brokerName":"b","queueId":0,"topic":"t"}:{"maxOffset":3,"minOffset":0}}}"#,
     ];
     let by_type = recorded.into_iter().chain(written.map(|body| vec![body.into()]));
@@ -34,7 +38,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 
 pub fn check(input: &[u8]) -> bool {
     let (choice, body) = split_choice(input);
-    match choice % 9 {
+    match choice % 12 {
         0 => read::<Heartbeat>(body, FROM_CLIENTS).is_some(),
         1 => read::<LockRequest>(body, FROM_CLIENTS).is_some(),
         2 => read::<Route>(body, FROM_ADMINISTRATORS).is_some(),
@@ -43,6 +47,9 @@ pub fn check(input: &[u8]) -> bool {
         5 => read::<TopicConfigTable>(body, FROM_ADMINISTRATORS).is_some(),
         6 => read::<ConsumerOffsetTable>(body, FROM_ADMINISTRATORS).is_some(),
         7 => read(body, FROM_ADMINISTRATORS).map(check_merging).is_some(),
+        8 => read(body, FROM_CLIENTS).map(check_acks).is_some(),
+        9 => read::<AssignmentQuery>(body, FROM_CLIENTS).is_some(),
+        10 => read::<ModeSetting>(body, FROM_ADMINISTRATORS).is_some(),
         _ => fastjson::from_slice(body).map(check_object_keys).is_ok(),
     }
 }
@@ -63,6 +70,10 @@ fn check_group(mut group: SubscriptionGroupConfig) {
     let delays = group.retry_delays_ms();
     group.set_retry_delays_ms(&delays);
     assert_eq!(group.retry_delays_ms(), delays);
+}
+
+fn check_acks(batch: BatchAckRequest) {
+    assert!(batch.acks.iter().all(|ack| ack.offsets().is_sorted()));
 }
 
 fn check_merging(theirs: KvConfig) {

@@ -1,5 +1,6 @@
 //! A connection's bytes: finding frames, reading them, and getting past a header that is over the limit.
 
+use gantry_protocol::pop::{ChangeInvisibleRequest, PopRequest};
 use gantry_protocol::{Command, Frame, HeaderLimit, MAX_HEADER_LEN, PullHeader, SendHeader, next_frame, next_request};
 
 use crate::{assert_printable, fixtures, within_memory};
@@ -53,6 +54,10 @@ pub(crate) fn parse(bytes: &[u8]) -> Option<Frame<'_>> {
         assert_eq!((send.topic, Ok(send.queue_id)), (last(["b", "topic"]), last(["e", "queueId"]).parse()));
     }
     // Whoever checks a right by `get` must see the same names as the handler.
+    let _ = PopRequest::parse(&frame.fields).map_err(assert_printable);
+    if let Ok(change) = ChangeInvisibleRequest::parse(&frame.fields).map_err(assert_printable) {
+        assert_eq!(ChangeInvisibleRequest::parse(&change.to_command().fields), Ok(change));
+    }
     if let Ok(pull) = PullHeader::parse(&frame.fields).map_err(assert_printable) {
         assert_eq!(
             [pull.topic, pull.consumer_group].map(Some),

@@ -37,7 +37,7 @@ impl Data for RocketMqConsumerGroup {
             let config = wanted(&self.spec, &base.config);
             let retries = TopicConfig::new(retry_topic(name), config.retry_queue_nums);
             if own.is_none_or(|own| own.config != config) {
-                let group = GroupItem { config, forbidden: base.forbidden.clone(), ..GroupItem::default() };
+                let group = GroupItem { config, members: Default::default(), ..base.clone() };
                 edits.push((position, Edit::PutGroup(group)));
             }
             if holder.stays && retries.queues() > 0 && !holder.inventory.topics.contains_key(&retries.topic_name) {

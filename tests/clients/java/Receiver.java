@@ -62,6 +62,10 @@ class Receiver {
             // The enum's package differs between 4.9 and 5.x, so it cannot be imported.
             consumer.setMessageModel(Enum.valueOf(consumer.getMessageModel().getDeclaringClass(), "BROADCASTING"));
         }
+        if (style.equals("assigned")) {
+            // 4.9 has no such method.
+            consumer.getClass().getMethod("setClientRebalance", boolean.class).invoke(consumer, false);
+        }
         if (style.equals("orderly")) {
             consumer.registerMessageListener((MessageListenerOrderly) (messages, context) -> {
                 inbox.addAll(describe(messages));

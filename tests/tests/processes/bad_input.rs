@@ -24,7 +24,8 @@ async fn a_bad_request_gets_an_error_that_names_the_cause_and_the_connection_liv
         (Command::request(request::LOCK_BATCH_MQ), "body"),
         (Admin::send_request("orders", 0, "not a batch").with_field("batch", true), "batch"),
         (Admin::pull_request("nowhere", 0, 0), "nowhere"),
-        (Command::request(request::POP_MESSAGE), "not supported"),
+        (Command::request(request::POP_MESSAGE), "consumerGroup"),
+        (Command::request(request::POLLING_INFO), "not supported"),
     ];
     for (request, cause) in cases {
         let answer = connection.call(request.clone(), PATIENCE).await.unwrap();

@@ -37,6 +37,7 @@ mod impossible;
 mod ledger;
 mod metrics;
 mod nameserver;
+mod pop;
 mod pulling;
 mod queries;
 mod recovery;

@@ -31,6 +31,8 @@ fn naming_everything(code: i32, id: &str) -> Command {
     let body = json!({
         "clientID": "c", "clientId": "c", "consumerGroup": "audit", "group": "audit", "groupName": "audit",
         "consumerDataSet": [{"groupName": "audit", "subscriptionDataSet": [subscription]}],
+        "topic": "vault", "strategyName": "AVG",
+        "acks": [{"c": "audit", "t": "vault", "so": 0, "q": 0, "pt": 0, "b": "AQ=="}],
         "subscriptionData": subscription,
         "mqSet": [{"topic": "vault", "brokerName": "broker-a", "queueId": 0}],
         "topicConfigList": [{"topicName": "other"}, {"topicName": "vault"}],
@@ -94,6 +96,14 @@ async fn every_request_that_is_served_has_a_right_and_every_other_is_denied() {
         CLONE_GROUP_OFFSET,
         UPDATE_AND_GET_GROUP_FORBIDDEN,
         QUERY_CORRECTION_OFFSET,
+        POP_MESSAGE,
+        PEEK_MESSAGE,
+        NOTIFICATION,
+        ACK_MESSAGE,
+        BATCH_ACK_MESSAGE,
+        CHANGE_MESSAGE_INVISIBLETIME,
+        QUERY_ASSIGNMENT,
+        SET_MESSAGE_REQUEST_MODE,
     ];
     let name_a_topic = [
         SEND_MESSAGE,

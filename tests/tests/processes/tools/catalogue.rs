@@ -7,14 +7,15 @@ use gantry_protocol::code::response;
 use gantry_tests::Cluster;
 
 use super::console::Console;
-use super::{consumers, messages, resets, setup, statistics, upkeep, users};
+use super::{consumers, messages, modes, resets, setup, statistics, upkeep, users};
 
-const COVERED: [&str; 7] = [
+const COVERED: [&str; 8] = [
     setup::COMMANDS,
     upkeep::COMMANDS,
     messages::COMMANDS,
     consumers::COMMANDS,
     resets::COMMANDS,
+    modes::COMMANDS,
     statistics::COMMANDS,
     users::COMMANDS,
 ];
@@ -69,10 +70,7 @@ const EXCLUDED: [(&str, &[&str]); 8] = [
             "triggerLiteDispatch -p orders -g billing",
         ],
     ),
-    (
-        "there is no pop consumption",
-        &["setConsumeMode -b $broker -t orders -g billing -m POP", "exportPopRecord -b $broker"],
-    ),
+    ("messages in flight are kept in the log", &["exportPopRecord -b $broker"]),
 ];
 
 fn name_in(line: &str) -> &str {

@@ -11,6 +11,7 @@ mod failover;
 mod files;
 mod members;
 mod messages;
+mod modes;
 mod resets;
 mod setup;
 mod statistics;
