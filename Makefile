@@ -1,25 +1,26 @@
 # Each cargo call covers the workspace and its tests, so that all of them share one build of the dependencies.
-.PHONY: help tools build lint test test-unit test-clients test-kubernetes image demo down crds fixtures bench drill soak fuzz
+.PHONY: help tools build lint test test-unit test-clients test-proxy test-kubernetes image demo down crds fixtures bench drill soak fuzz
 .NOTPARALLEL:
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
 
 tools: ## Install what the other targets need (they also do it themselves)
-	@scripts/need cargo cc javac mvn go shellcheck prometheus promtool
+	@scripts/need cargo cc javac mvn go python3 shellcheck prometheus promtool
 	tests/clients/build
 
 build: ## Build the programs and their tests into target/debug
 	@scripts/need cargo cc
 	cargo build --locked --workspace --all-targets
 
-lint: ## Check formatting, clippy, shell scripts, the Go driver and the chart
+lint: ## Check formatting, clippy, shell scripts, the Go and Python drivers and the chart
 	@scripts/need cargo cc go
 	cargo fmt --all --check
 	rustfmt --edition 2024 --check fuzz/targets/*.rs
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	scripts/lint-shell
 	cd tests/clients/go && go vet . && ! gofmt -l . | grep .
+	scripts/lint-python
 	tests/kubelab/lint-chart
 
 test: test-unit test-clients test-kubernetes ## Run every tier of tests
@@ -27,8 +28,11 @@ test: test-unit test-clients test-kubernetes ## Run every tier of tests
 test-unit: build ## Unit, property and simulation tests
 	cargo test --locked --workspace --exclude gantry-tests
 
-test-clients: build ## The official Java and Go clients against real processes; ONLY=word picks tests
+test-clients: build ## The official Java, Go and Python clients against real processes; ONLY=word picks tests
 	scripts/test-clients $(ONLY)
+
+test-proxy: build ## The tests of the gRPC SDKs against Apache's proxy, to compare
+	scripts/test-proxy
 
 test-kubernetes: build ## The operator on real Kubernetes
 	tests/kubelab/test $(ONLY)

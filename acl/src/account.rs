@@ -3,12 +3,13 @@
 use std::fmt;
 use std::net::IpAddr;
 
+use gantry_protocol::Command;
 use gantry_protocol::body::{Action, Decision, PolicyEntry, User, UserStatus, UserType};
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::addresses::Addresses;
 use crate::resource::{Pattern, Resource};
-use crate::signature::{Signed, SigningKey};
+use crate::signature::SigningKey;
 
 const MAX_NAME_BYTES: usize = 512;
 const MAX_PASSWORD_BYTES: usize = 1024;
@@ -85,8 +86,13 @@ impl Account {
         self.stored_bytes
     }
 
-    pub fn has_signed(&self, request: Signed<'_, '_>) -> bool {
-        self.key.has_signed(request)
+    pub fn key(&self) -> &SigningKey {
+        &self.key
+    }
+
+    /// Signs a request that is made for this user.
+    pub fn sign(&self, request: Command) -> Command {
+        self.key.sign_as(self.name(), request)
     }
 
     /// `None` if no entry applies.

@@ -10,4 +10,4 @@ mod signature;
 pub use account::{Account, InvalidUser};
 pub use plain::{PlainAcl, PlainError};
 pub use resource::{Kind, Resource};
-pub use signature::{ACCESS_KEY, Credentials, SIGNATURE, Signed, SigningKey, is_credential};
+pub use signature::{ACCESS_KEY, Credentials, GrpcSignature, SIGNATURE, Signed, SigningKey, is_credential};

@@ -36,9 +36,7 @@ impl Credentials {
 
     /// Signs a request whose fields and body are final.
     pub fn sign(&self, request: Command) -> Command {
-        let request = request.with_field(ACCESS_KEY, &self.access_key);
-        let tag = SigningKey::new(&self.secret_key).digest(&request.fields, None, &request.body);
-        request.with_field(SIGNATURE, BASE64_STANDARD.encode(tag))
+        SigningKey::new(&self.secret_key).sign_as(&self.access_key, request)
     }
 }
 
@@ -69,6 +67,24 @@ impl<'a, 'f> From<&'a Frame<'f>> for Signed<'a, 'f> {
     }
 }
 
+/// How a gRPC call is signed: the HMAC-SHA1 of nothing but the time that it states, in hex.
+#[derive(Clone, Copy)]
+pub struct GrpcSignature<'a> {
+    /// Empty if the call names none.
+    pub access_key: &'a str,
+    hex: &'a str,
+    time: &'a str,
+}
+
+impl<'a> GrpcSignature<'a> {
+    /// `authorization` is like `MQv2-HMAC-SHA1 Credential=KEY/REGION, SignedHeaders=x-mq-date-time, Signature=HEX`.
+    pub fn parse(authorization: &'a str, time: &'a str) -> Self {
+        let parts = authorization.split_once(' ').unwrap_or_default().1.split(',');
+        let part = |name| parts.clone().find_map(|part| part.trim().strip_prefix(name)).unwrap_or_default();
+        Self { access_key: part("Credential=").split('/').next().unwrap_or_default(), hex: part("Signature="), time }
+    }
+}
+
 /// A password, prepared once for any number of requests.
 #[derive(Clone)]
 pub struct SigningKey(hmac::Key);
@@ -90,6 +106,23 @@ impl SigningKey {
         };
         let matches = |unsigned| bool::from(self.digest(fields, unsigned, body).as_ref().ct_eq(&claimed[..len]));
         matches(None) || unsigned.is_some_and(|name| fields.get(name).is_some() && matches(unsigned))
+    }
+
+    /// The time taken does not depend on how nearly it has.
+    pub fn has_signed_call(&self, &GrpcSignature { hex, time, .. }: &GrpcSignature<'_>) -> bool {
+        let tag = hmac::sign(&self.0, time.as_bytes());
+        let claimed: SmallVec<[u8; 2 * DIGEST_LEN]> =
+            hex.chars().map(|digit| digit.to_digit(16).map_or(u8::MAX, |value| value as u8)).collect();
+        let actual: SmallVec<[u8; 2 * DIGEST_LEN]> = tag.as_ref().iter().flat_map(|it| [it >> 4, it & 0xf]).collect();
+        // Or the text of a remoting request that someone has overheard would pass for a time.
+        let is_time = (8..=40).contains(&time.len()) && time.bytes().all(|it| b"0123456789TZ:+-. ".contains(&it));
+        is_time && bool::from(actual[..].ct_eq(&claimed))
+    }
+
+    pub(crate) fn sign_as(&self, access_key: &str, request: Command) -> Command {
+        let request = request.with_field(ACCESS_KEY, access_key);
+        let tag = self.digest(&request.fields, None, &request.body);
+        request.with_field(SIGNATURE, BASE64_STANDARD.encode(tag))
     }
 
     fn digest(&self, fields: &Fields<'_>, unsigned: Option<&str>, body: &[u8]) -> hmac::Tag {
@@ -135,6 +168,21 @@ mod tests {
     fn of_a_field_that_comes_twice_the_one_that_is_read_is_signed() {
         assert!(is_accepted(Language::JAVA, 513, PLAIN, &[("topic", "t")]));
         assert!(!is_accepted(Language::JAVA, 513, PLAIN, &[("topic", "other")]));
+    }
+
+    #[test]
+    fn a_grpc_call_is_signed_by_its_time_in_either_case_of_hex() {
+        // By Python's `hmac`.
+        const HEX: &str = "cbad8bab51703be180ee449502032d751839f272";
+        let is_accepted = |hex: &str, time| {
+            let header =
+                format!("MQv2-HMAC-SHA1 Credential=ann/region/mq, SignedHeaders=x-mq-date-time, Signature={hex}");
+            let signature = GrpcSignature::parse(&header, time);
+            signature.access_key == "ann" && SigningKey::new(&Password::new("hunter2")).has_signed_call(&signature)
+        };
+        assert!(is_accepted(HEX, "20260102T030405Z") && is_accepted(&HEX.to_uppercase(), "20260102T030405Z"));
+        assert!(!is_accepted(HEX, "20260102T030406Z"));
+        assert!(["", &HEX[..38], &format!("{HEX}00")].iter().all(|hex| !is_accepted(hex, "20260102T030405Z")));
     }
 
     #[test]

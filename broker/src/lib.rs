@@ -6,6 +6,7 @@
 //!
 //! A message that is `held` back waits for its `timers` or `transactions`, which the master's `office` runs.
 //! `pop` knows which messages are with consumers. `scaling` is a set's way into and out of a cluster.
+//! `grpc` turns the calls of gRPC clients into requests.
 
 mod access;
 mod catalog;
@@ -13,6 +14,7 @@ mod clients;
 pub mod config;
 mod connection;
 mod consumers;
+mod grpc;
 mod handlers;
 mod held;
 mod journal;

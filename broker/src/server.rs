@@ -76,6 +76,7 @@ impl Broker {
         let (store, import) = open_store(&config).await?;
         let listeners =
             [listen(&config, "listenPort", config.listen_port)?, listen(&config, "listenPort - 2", config.vip_port())?];
+        let grpc = listen_for_grpc(&config)?;
         let journal = Arc::new(Journal::new(store, config.clone()));
         let master_address = watch::Sender::new(None);
         let (relay, relayed) = mpsc::channel(1);
@@ -106,13 +107,19 @@ impl Broker {
         probed.get_or_init(|| node.clone());
         Ok(Self {
             node,
-            doors: Doors { listeners, relayed },
+            doors: Doors { listeners, grpc, relayed },
             import,
             replication: replication.boxed(),
             master_address,
             probes,
             config_file: None,
         })
+    }
+
+    /// The one to give to gRPC clients.
+    pub fn grpc_port(&self) -> u16 {
+        let config = &self.node.config;
+        config.grpc_port().filter(|_| self.doors.grpc.is_some()).unwrap_or(config.listen_port)
     }
 
     /// Makes the broker take edits of this file while it runs.
@@ -223,6 +230,17 @@ fn listen(config: &BrokerConfig, key: &'static str, port: u16) -> Result<TcpList
         socket.listen(BACKLOG)
     };
     bind().map_err(|cause| BrokerError::Listen { key, address, cause })
+}
+
+/// Several brokers on one machine cannot all have the usual port, and each serves gRPC on its main one anyway.
+fn listen_for_grpc(config: &BrokerConfig) -> Result<Option<TcpListener>, BrokerError> {
+    match config.grpc_port().map(|port| listen(config, "grpcServerPort", port)).transpose() {
+        Err(error) if config.grpc_server_port.is_none() => {
+            tracing::warn!("{error}; gRPC clients must use listenPort");
+            Ok(None)
+        }
+        listener => listener,
+    }
 }
 
 /// Records have room for an IPv4 address only.

@@ -25,6 +25,9 @@ pub struct Arguments {
     /// The broker's port; it also takes the one above and the second below
     #[arg(long, value_name = "PORT", default_value_t = 10911, value_parser = clap::value_parser!(u16).range(3..65535))]
     broker_port: u16,
+    /// The port that gRPC clients are given [default: 8081, or the broker's if that is taken]
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    grpc_port: Option<u16>,
     /// Keep messages, topics and offsets here [default: a temporary directory, deleted on exit]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
@@ -41,7 +44,8 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         }
     };
     let address = SocketAddr::new(LOOPBACK, arguments.port);
-    let broker_config = broker_config(address, arguments.broker_port, data);
+    let broker_config =
+        BrokerConfig { grpc_server_port: arguments.grpc_port, ..broker_config(address, arguments.broker_port, data) };
     check_ports(arguments.port, &broker_config)?;
 
     // The nameserver comes first and goes last, so that the broker can register and unregister.
@@ -49,7 +53,8 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let stop_nameserver = CancellationToken::new();
     let nameserver = tokio::spawn(nameserver.run(stop_nameserver.clone()));
     let broker = Broker::start(broker_config).await?;
-    let greeter = tokio::spawn(greet_once_routed(address, format!("{data:?} ({fate})")));
+    let endpoint = SocketAddr::new(LOOPBACK, broker.grpc_port());
+    let greeter = tokio::spawn(greet_once_routed(address, endpoint, format!("{data:?} ({fate})")));
     let outcome = broker.run(stop).await;
     greeter.abort();
     stop_nameserver.cancel();
@@ -82,8 +87,9 @@ fn broker_config(nameserver: SocketAddr, port: u16, data: &Path) -> BrokerConfig
 /// The servers would report a taken port too, but in terms of config keys that this command does not have.
 fn check_ports(nameserver: u16, broker: &BrokerConfig) -> Result<()> {
     let brokers = [broker.listen_port, broker.vip_port(), broker.ha_port()].map(|port| (port, "--broker-port"));
+    let grpc = broker.grpc_server_port.map(|port| (port, "--grpc-port"));
     let mut held = Vec::new();
-    for (port, flag) in [(nameserver, "--port")].into_iter().chain(brokers) {
+    for (port, flag) in [(nameserver, "--port")].into_iter().chain(brokers).chain(grpc) {
         let listener = TcpListener::bind((LOOPBACK, port));
         held.push(listener.with_context(|| format!("cannot listen on port {port} (choose another with {flag})"))?);
     }
@@ -91,7 +97,7 @@ fn check_ports(nameserver: u16, broker: &BrokerConfig) -> Result<()> {
 }
 
 /// Scripts wait for this text, so it comes only when a first send would succeed.
-async fn greet_once_routed(nameserver: SocketAddr, data: String) {
+async fn greet_once_routed(nameserver: SocketAddr, endpoint: SocketAddr, data: String) {
     while ask_for_route(nameserver).await.is_err() {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
@@ -101,6 +107,7 @@ async fn greet_once_routed(nameserver: SocketAddr, data: String) {
   Shell  export NAMESRV_ADDR={nameserver}
   Java   producer.setNamesrvAddr(\"{nameserver}\");
   Go     producer.WithNameServer([]string{{\"{nameserver}\"}})
+  gRPC   ClientConfiguration.newBuilder().setEndpoints(\"{endpoint}\")
   Data   {data}
 
 Ctrl-C stops it.

@@ -24,7 +24,7 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// `listener` is `None` on the main port.
 pub async fn serve(state: &State, stream: Stream, listener: Option<&str>) {
-    let Ok(peer) = stream.socket().peer_addr() else { return };
+    let Some(peer) = stream.peer() else { return };
     let id = ConnectionId(state.connections.fetch_add(1, Ordering::Relaxed));
     let session = Session::new(state, id, Caller { ip: peer.ip(), is_member: stream.is_member(), listener });
     let stall = Stall::new(state.stalls.clone());

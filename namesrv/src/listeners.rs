@@ -8,6 +8,9 @@ use gantry_protocol::body::{BrokerData, ClusterInfo, Route};
 
 use crate::routes::is_address;
 
+/// In place of a broker's address: the endpoint that a listener's gRPC clients are configured with.
+const GRPC: &str = "grpc";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listener {
     pub name: String,
@@ -48,7 +51,7 @@ impl Syntax<Advertised> for Mapping {
         let (listener, addresses) = text.split_once('/').unwrap_or_default();
         let (inside, outside) = addresses.split_once('=').unwrap_or_default();
         let [listener, inside, outside] = [listener, inside, outside].map(|part| part.trim().to_owned());
-        if is_address(&inside) && is_address(&outside) {
+        if (inside == GRPC || is_address(&inside)) && is_address(&outside) {
             Ok(Advertised { listener, inside, outside })
         } else {
             Err("expected listener/registered address=advertised address for each, such as \
@@ -94,6 +97,20 @@ impl View {
             views.entry(listener).or_default().0.insert(inside, outside);
         }
         views
+    }
+
+    /// That of a gRPC client, which asks a broker and so comes to no listener's port.
+    ///
+    /// A node port is open on every node, and a host can have many names, so a mapped port alone is enough.
+    pub fn of_grpc_client<'a>(
+        all: &'a BTreeMap<String, Self>,
+        dialled: &str,
+        port_is_mapped: bool,
+    ) -> Option<&'a Self> {
+        let port = |address: &str| address.rsplit_once(':').and_then(|(_, port)| port.parse::<u16>().ok());
+        let has_address = |view: &&Self| view.0.values().any(|outside| outside.eq_ignore_ascii_case(dialled));
+        let has_port = |view: &&Self| port_is_mapped && view.0.get(GRPC).is_some_and(|it| port(it) == port(dialled));
+        all.values().find(has_address).or_else(|| all.values().find(has_port))
     }
 
     pub fn address(&self, inside: &str) -> Option<String> {

@@ -15,7 +15,7 @@ const PERIOD: Duration = Duration::from_secs(1);
 pub struct Live {
     pub expected_broker_names: Vec<String>,
     pub broker_addresses: Vec<String>,
-    views: BTreeMap<String, View>,
+    pub(crate) views: BTreeMap<String, View>,
     blind: View,
 }
 

@@ -61,8 +61,15 @@ impl Client {
 
     /// Takes over a connection, whichever side made it.
     pub fn over(stream: impl AsyncRead + AsyncWrite + Send + 'static) -> Self {
+        let (client, exchange) = Self::undriven(stream, MAX_QUEUED_FRAMES);
+        tokio::spawn(exchange);
+        client
+    }
+
+    /// It works while the future is polled, and keeps so many of the server's requests for [`Self::next_request`].
+    pub fn undriven(stream: impl AsyncRead + AsyncWrite, kept_requests: usize) -> (Self, impl Future<Output = ()>) {
         let (outgoing, frames) = mpsc::channel(MAX_QUEUED_FRAMES);
-        let (requests, server_requests) = mpsc::channel(MAX_QUEUED_FRAMES);
+        let (requests, server_requests) = mpsc::channel(kept_requests);
         let shared = Arc::new(Shared {
             next_opaque: AtomicI32::new(1),
             call_slots: Semaphore::new(MAX_OPEN_CALLS),
@@ -71,9 +78,9 @@ impl Client {
             closed: CancellationToken::new(),
             close_reason: OnceLock::new(),
         });
-        tokio::spawn(Arc::clone(&shared).drive(stream, frames, requests));
+        let exchange = Arc::clone(&shared).drive(stream, frames, requests);
         let _close_on_drop = Arc::new(shared.closed.clone().drop_guard());
-        Self { shared, outgoing, _close_on_drop }
+        (Self { shared, outgoing, _close_on_drop }, exchange)
     }
 
     /// Sends a request and returns its response, whatever the code. Dropping the future abandons the call.

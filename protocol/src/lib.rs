@@ -3,6 +3,7 @@
 pub mod body;
 mod client;
 pub mod code;
+pub mod compression;
 pub mod fastjson;
 mod frame;
 mod header;

@@ -1,4 +1,6 @@
-use crate::{Credentials, Driver, Maker, Process, Sdk, Server, drivers_dir, repository, until};
+use gantry_protocol::body::TopicConfig;
+
+use crate::{Admin, Credentials, Driver, Maker, Process, Sdk, Server, drivers_dir, repository, until};
 
 /// One nameserver and one broker.
 pub struct Cluster {
@@ -23,6 +25,17 @@ impl Cluster {
     /// Creates a topic, or changes its number of queues, and waits until clients can see that.
     pub async fn create_topic(&self, topic: &str, queues: u32) {
         self.broker.admin().create_topic(topic, queues).await;
+        self.wait_for_route(topic, queues).await;
+    }
+
+    /// With a `message.type`, without which Apache's proxy takes no message for it.
+    pub async fn create_typed_topic(&self, topic: &str, queues: u32, kind: &str) {
+        let request = Admin::topic_request(&TopicConfig::new(topic, queues));
+        self.broker.admin().call_ok(request.with_field("attributes", format!("+message.type={kind}"))).await;
+        self.wait_for_route(topic, queues).await;
+    }
+
+    async fn wait_for_route(&self, topic: &str, queues: u32) {
         until(&format!("a route to {topic}"), async || {
             let route = self.nameserver.admin().route(topic).await;
             route.is_some_and(|route| route.queue_datas.iter().any(|data| data.write_queue_nums == queues))

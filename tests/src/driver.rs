@@ -17,17 +17,19 @@ use crate::{
     until,
 };
 
-const JAVA_LOG: &str = "logs/rocketmqlogs/rocketmq_client.log";
-
 /// An official client library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sdk {
     Java4,
     Java5,
     Go,
+    /// Where the others are given a nameserver, these two are given a gRPC endpoint.
+    GrpcJava,
+    GrpcPython,
 }
 
 impl Sdk {
+    /// Those that speak remoting.
     pub const ALL: [Self; 3] = [Self::Java4, Self::Java5, Self::Go];
 
     /// Also fit for a topic's or group's name.
@@ -36,6 +38,8 @@ impl Sdk {
             Self::Java4 => "java4",
             Self::Java5 => "java5",
             Self::Go => "go",
+            Self::GrpcJava => "grpc-java",
+            Self::GrpcPython => "grpc-python",
         }
     }
 
@@ -45,6 +49,18 @@ impl Sdk {
             Self::Java4 => "V4_9_8",
             Self::Java5 => "V5_5_0",
             Self::Go => "v2.1.2",
+            Self::GrpcJava => "5.2.0",
+            Self::GrpcPython => "5.1.2",
+        }
+    }
+
+    /// Within its home.
+    fn log_file(self) -> &'static str {
+        match self {
+            Self::Java4 | Self::Java5 => "logs/rocketmqlogs/rocketmq_client.log",
+            Self::Go => "log",
+            Self::GrpcJava => "logs/rocketmq/rocketmq-client.log",
+            Self::GrpcPython => "logs/rocketmq_python/rocketmq_client.log",
         }
     }
 
@@ -54,7 +70,7 @@ impl Sdk {
         let mut command = Process::command("java");
         command.args(["-cp", classpath.expect("this is a Java client").trim_end()]);
         // With the servers' jars on the class path, 5.x would otherwise log as one of them.
-        command.arg("-Drmq.logback.configurationFile=rmq.client.logback.xml");
+        command.args((self != Self::GrpcJava).then_some("-Drmq.logback.configurationFile=rmq.client.logback.xml"));
         command.args(["user.home", "java.io.tmpdir"].map(|name| format!("-D{name}={}", home.display())));
         command
     }
@@ -128,7 +144,7 @@ impl Driver {
         Self::start_with(sdk, nameservers, &Vec::from_iter(tls.properties().iter().map(String::as_str))).await
     }
 
-    /// With Java system properties, each `name=value`.
+    /// With Java system properties, or variables for Python, each `name=value`.
     pub async fn start_with(sdk: Sdk, nameservers: &str, properties: &[&str]) -> Self {
         let home = TempDir::with_prefix(format!("{}-", sdk.name())).expect("a temporary directory");
         let mut command;
@@ -136,6 +152,10 @@ impl Driver {
             assert!(properties.is_empty(), "only Java has system properties");
             command = Process::command(build_drivers("go").join("go-driver"));
             command.env("HOME", home.path()).env("ROCKETMQ_GO_LOG_LEVEL", "warn");
+        } else if sdk == Sdk::GrpcPython {
+            command = Process::command(drivers_dir().join("python/bin/python"));
+            command.arg(repository("tests/clients/grpc-python/driver.py")).env("HOME", home.path());
+            command.env("no_grpc_proxy", "127.0.0.1").envs(properties.iter().filter_map(|it| it.split_once('=')));
         } else {
             command = sdk.java(home.path());
             command.args(["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]);
@@ -252,7 +272,7 @@ impl Driver {
 
     /// The client library's own log.
     pub fn log(&self) -> String {
-        read_log(&self.home.path().join(if self.sdk == Sdk::Go { "log" } else { JAVA_LOG }))
+        read_log(&self.home.path().join(self.sdk.log_file()))
     }
 
     pub(crate) async fn ask_ok<T: DeserializeOwned>(&mut self, verb: &str, request: Value) -> T {
@@ -277,7 +297,7 @@ impl Driver {
 impl Drop for Driver {
     fn drop(&mut self) {
         if self.sdk != Sdk::Go {
-            show_if_failing(&self.home.path().join(JAVA_LOG));
+            show_if_failing(&self.home.path().join(self.sdk.log_file()));
         }
     }
 }

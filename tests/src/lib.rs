@@ -7,6 +7,7 @@ mod cluster;
 mod driver;
 pub mod fake_api;
 mod features;
+pub mod grpc;
 mod keys;
 pub mod ledger;
 mod message;

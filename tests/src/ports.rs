@@ -24,7 +24,8 @@ impl Ports {
         let reserved = bases.find_map(|base| {
             let lock = File::create(locks.join(base.to_string())).ok()?;
             lock.try_lock().ok()?;
-            (base..base + BLOCK).all(is_free).then_some(Self { base, _lock: lock })
+            let ports = Self { base, _lock: lock };
+            (base..base + BLOCK).chain([ports.grpc()]).all(is_free).then_some(ports)
         });
         reserved.expect("a free block of ports")
     }
@@ -52,6 +53,11 @@ impl Ports {
 
     pub fn replication(&self) -> u16 {
         self.base + 3
+    }
+
+    /// These follow the last block.
+    pub fn grpc(&self) -> u16 {
+        FIRST + BLOCKS * BLOCK + (self.base - FIRST) / BLOCK
     }
 
     /// For the test's own use.

@@ -66,6 +66,7 @@ impl Server {
         // How full the machine's own disk is must not decide a test.
         server.set("diskMaxUsedSpaceRatio", 100);
         server.set("haListenPort", server.ports.replication());
+        server.set("grpcServerPort", server.ports.grpc());
         server.set("storePathRootDir", server.dir.path().join("store").display());
         server.configure(settings);
         server
@@ -224,6 +225,10 @@ impl Server {
 
     pub fn address(&self) -> String {
         format!("127.0.0.1:{}", self.ports.main())
+    }
+
+    pub fn grpc_endpoint(&self) -> String {
+        format!("127.0.0.1:{}", self.ports.grpc())
     }
 
     pub fn replication_address(&self) -> String {

@@ -11,6 +11,9 @@ use crate::files::{KeyFile, LoadError};
 use crate::sealed::provider;
 use crate::{ClientAuth, Settings, TlsMode};
 
+/// As a TLS client names the protocol that it wants.
+pub(crate) const HTTP2: &[u8] = b"h2";
+
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct PemFiles {
     chain: KeyFile,
@@ -20,6 +23,7 @@ pub(crate) struct PemFiles {
 
 pub(crate) struct Certificates {
     pub server: Arc<ServerConfig>,
+    pub for_http2: Arc<ServerConfig>,
     /// In seconds since 1970.
     pub expires: i64,
 }
@@ -63,8 +67,21 @@ impl PemFiles {
                 Error::InvalidCertificate(_) => self.chain.error(error),
                 other => self.key.error(other),
             })?;
-        Ok(Certificates { server: without_resumption(server), expires })
+        Ok(Certificates { for_http2: for_http2(server.clone()), server: without_resumption(server), expires })
     }
+}
+
+/// For a server without certificates. The gRPC SDKs ask for TLS unless told not to, and most check nothing.
+pub(crate) fn self_signed() -> Option<Arc<ServerConfig>> {
+    let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).ok()?;
+    let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
+    let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().ok()?;
+    builder.with_no_client_auth().with_single_cert(vec![made.cert.into()], key).ok().map(for_http2)
+}
+
+fn for_http2(mut server: ServerConfig) -> Arc<ServerConfig> {
+    server.alpn_protocols = vec![HTTP2.to_vec()];
+    without_resumption(server)
 }
 
 /// Connections last long here, and a resumed session would never see a renewed certificate.

@@ -17,5 +17,5 @@ pub use files::LoadError;
 pub use settings::{CLIENT_AUTHS, ClientAuth, Settings, TLS_MODES, TlsMode};
 pub use stalls::{Stall, Stalls};
 pub use stream::Stream;
-pub use transport::{CertificateStatus, Transport};
+pub use transport::{Accepted, CertificateStatus, Transport};
 pub use turn_away::turn_away;

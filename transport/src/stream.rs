@@ -1,8 +1,9 @@
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsStream;
 
@@ -14,6 +15,7 @@ pub struct Stream(Layer);
 enum Layer {
     Plain(TcpStream),
     Tls { stream: Box<TlsStream<TcpStream>>, is_member: bool },
+    Pipe(DuplexStream),
 }
 
 impl Stream {
@@ -21,11 +23,24 @@ impl Stream {
         Self(Layer::Tls { stream: Box::new(stream.into()), is_member })
     }
 
-    pub fn socket(&self) -> &TcpStream {
+    /// The two ends of a connection within this process.
+    pub fn pipe(buffer_bytes: usize) -> (Self, Self) {
+        let (one, other) = tokio::io::duplex(buffer_bytes);
+        (Self(Layer::Pipe(one)), Self(Layer::Pipe(other)))
+    }
+
+    /// `None` for a pipe.
+    pub fn socket(&self) -> Option<&TcpStream> {
         match &self.0 {
-            Layer::Plain(socket) => socket,
-            Layer::Tls { stream, .. } => stream.get_ref().0,
+            Layer::Plain(socket) => Some(socket),
+            Layer::Tls { stream, .. } => Some(stream.get_ref().0),
+            Layer::Pipe(_) => None,
         }
+    }
+
+    /// `None` once it has gone.
+    pub fn peer(&self) -> Option<SocketAddr> {
+        self.socket()?.peer_addr().ok()
     }
 
     pub fn is_encrypted(&self) -> bool {
@@ -44,18 +59,19 @@ impl From<TcpStream> for Stream {
     }
 }
 
-macro_rules! on_either_layer {
+macro_rules! on_any_layer {
     ($this:ident.$method:ident($($argument:expr),*)) => {
         match &mut $this.get_mut().0 {
             Layer::Plain(socket) => Pin::new(socket).$method($($argument),*),
             Layer::Tls { stream, .. } => Pin::new(&mut **stream).$method($($argument),*),
+            Layer::Pipe(pipe) => Pin::new(pipe).$method($($argument),*),
         }
     };
 }
 
 impl AsyncRead for Stream {
     fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        match on_either_layer!(self.poll_read(context, buffer)) {
+        match on_any_layer!(self.poll_read(context, buffer)) {
             // Many clients close without TLS's farewell. Frames carry their length, so none is taken for whole.
             Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => Poll::Ready(Ok(())),
             other => other,
@@ -65,7 +81,7 @@ impl AsyncRead for Stream {
 
 impl AsyncWrite for Stream {
     fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        on_either_layer!(self.poll_write(context, bytes))
+        on_any_layer!(self.poll_write(context, bytes))
     }
 
     fn poll_write_vectored(
@@ -73,7 +89,7 @@ impl AsyncWrite for Stream {
         context: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        on_either_layer!(self.poll_write_vectored(context, parts))
+        on_any_layer!(self.poll_write_vectored(context, parts))
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -81,10 +97,10 @@ impl AsyncWrite for Stream {
     }
 
     fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        on_either_layer!(self.poll_flush(context))
+        on_any_layer!(self.poll_flush(context))
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        on_either_layer!(self.poll_shutdown(context))
+        on_any_layer!(self.poll_shutdown(context))
     }
 }

@@ -2,24 +2,28 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use gantry_protocol::code::response;
 use gantry_protocol::{Client, ClientError};
 use parking_lot::RwLock;
+use rustls::ServerConfig;
 use rustls::pki_types::ServerName;
 use tokio::net::{TcpStream, ToSocketAddrs};
 use tokio::time::timeout;
 use tokio_rustls::{LazyConfigAcceptor, TlsAcceptor, TlsConnector};
 
-use crate::certificates::{Certificates, PemFiles};
+use crate::certificates::{Certificates, HTTP2, PemFiles, self_signed};
 use crate::files::{Follower, KeyFile, LoadError, Outcome, trimmed};
 use crate::sealed::{MEMBER_NAME, Seal};
 use crate::{Settings, Stream, TlsMode, turn_away};
 
 /// The first byte of a TLS handshake. As that of a frame it would declare more than a frame may hold.
 const TLS_HANDSHAKE: u8 = 0x16;
+/// The first byte of HTTP/2 without TLS, which no frame has either.
+const HTTP2_PREFACE: u8 = b'P';
+const ONLY_TLS: &str = "this server takes only TLS connections (tls.server.mode=enforcing)";
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Clones share their keys.
@@ -45,6 +49,14 @@ pub struct CertificateStatus {
     pub expires: i64,
     /// The files hold something else, which cannot be used.
     pub renewal_is_bad: bool,
+}
+
+/// A connection, by what its client speaks.
+pub enum Accepted {
+    Remoting(Stream),
+    Http2(Stream),
+    /// It must be told this reason, and nothing else.
+    RefusedHttp2(Stream, &'static str),
 }
 
 impl Default for Transport {
@@ -89,18 +101,29 @@ impl Transport {
     ///
     /// An error of the kind `InvalidData` is worth a line in the log.
     pub async fn accept(&self, socket: TcpStream) -> io::Result<Stream> {
-        const REASON: &str = "this server takes only TLS connections (tls.server.mode=enforcing)";
+        match self.accept_any(socket, false).await? {
+            Accepted::Remoting(stream) => Ok(stream),
+            _ => Err(io::Error::new(io::ErrorKind::InvalidData, "it speaks gRPC, which is not served here")),
+        }
+    }
+
+    /// Like [`Self::accept`], and with `http2` also for clients of that.
+    pub async fn accept_any(&self, socket: TcpStream, http2: bool) -> io::Result<Accepted> {
         socket.set_nodelay(true)?;
         let mut first = [0];
-        match socket.peek(&mut first).await? {
-            0 => Err(io::ErrorKind::UnexpectedEof.into()),
+        if socket.peek(&mut first).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        match (first, self.mode()) {
             // Boxed, or every plain connection's task would carry room for a handshake.
-            _ if first == [TLS_HANDSHAKE] => timeout(HANDSHAKE_TIMEOUT, Box::pin(self.shake_hands(socket))).await?,
-            _ if self.mode() == TlsMode::Enforcing => {
-                Box::pin(turn_away(socket.into(), response::NO_PERMISSION, REASON)).await;
-                Err(io::Error::new(io::ErrorKind::InvalidData, REASON))
+            ([TLS_HANDSHAKE], _) => timeout(HANDSHAKE_TIMEOUT, Box::pin(self.shake_hands(socket, http2))).await?,
+            ([HTTP2_PREFACE], TlsMode::Enforcing) if http2 => Ok(Accepted::RefusedHttp2(socket.into(), ONLY_TLS)),
+            ([HTTP2_PREFACE], _) if http2 => Ok(Accepted::Http2(socket.into())),
+            (_, TlsMode::Enforcing) => {
+                Box::pin(turn_away(socket.into(), response::NO_PERMISSION, ONLY_TLS)).await;
+                Err(io::Error::new(io::ErrorKind::InvalidData, ONLY_TLS))
             }
-            _ => Ok(socket.into()),
+            _ => Ok(Accepted::Remoting(socket.into())),
         }
     }
 
@@ -111,18 +134,24 @@ impl Transport {
         Ok(Stream::tls(stream.map_err(explain_handshake)?, !seal.secret.is_empty()))
     }
 
-    async fn shake_hands(&self, socket: TcpStream) -> io::Result<Stream> {
+    async fn shake_hands(&self, socket: TcpStream, http2: bool) -> io::Result<Accepted> {
+        static SELF_SIGNED: LazyLock<Option<Arc<ServerConfig>>> = LazyLock::new(self_signed);
         let start = LazyConfigAcceptor::new(Default::default(), socket).await.map_err(explain_handshake)?;
+        let is_http2 = http2 && start.client_hello().alpn().is_some_and(|mut offers| offers.any(|it| it == HTTP2));
         let (config, is_member) = if start.client_hello().server_name() == Some(MEMBER_NAME) {
             let seal = self.seal();
             (Some(seal.server.clone()), !seal.secret.is_empty())
+        } else if is_http2 {
+            let own = self.0.keys.read().certificates.as_ref().map(|it| it.for_http2.clone());
+            (own.or_else(|| SELF_SIGNED.clone()), false)
         } else {
             (self.0.keys.read().certificates.as_ref().map(|it| it.server.clone()), false)
         };
         let disabled =
             || io::Error::new(io::ErrorKind::InvalidData, "it asks for TLS, and tls.server.mode is disabled");
         let stream = start.into_stream(config.ok_or_else(disabled)?).await.map_err(explain_handshake)?;
-        Ok(Stream::tls(stream, is_member))
+        let stream = Stream::tls(stream, is_member);
+        Ok(if is_http2 { Accepted::Http2(stream) } else { Accepted::Remoting(stream) })
     }
 
     /// Starts TLS with another member, on a connection that this side has dialled.

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
 
-use gantry_acl::{ACCESS_KEY, Account, Signed, SigningKey};
+use gantry_acl::{ACCESS_KEY, Account, GrpcSignature, Signed, SigningKey};
 use gantry_protocol::Frame;
 use gantry_protocol::body::Password;
 
@@ -27,26 +27,52 @@ impl Node {
     }
 
     pub(super) fn identify(&self, request: Signed<'_, '_>, address: IpAddr) -> Result<Caller, Refusal> {
+        let name = request.fields.get(ACCESS_KEY).unwrap_or_default();
+        Ok(self.caller(self.recognise(name, address, |key| key.has_signed(request))?, address))
+    }
+
+    /// Also returns the user, unless the client needs none.
+    pub fn identify_grpc(
+        &self,
+        signature: &GrpcSignature<'_>,
+        address: IpAddr,
+    ) -> Result<(Caller, Option<Arc<Account>>), Refusal> {
+        let account = self.recognise(signature.access_key, address, |key| key.has_signed_call(signature))?;
+        Ok((self.caller(account.clone(), address), account))
+    }
+
+    fn caller(&self, account: Option<Arc<Account>>, address: IpAddr) -> Caller {
+        let account = account.filter(|_| !self.config.checks_only_signatures());
+        account.map_or(Caller::Trusted, |account| Caller::User { account, address })
+    }
+
+    /// `None` for a client at a white address.
+    fn recognise(
+        &self,
+        name: &str,
+        address: IpAddr,
+        has_signed: impl Fn(&SigningKey) -> bool,
+    ) -> Result<Option<Arc<Account>>, Refusal> {
         static NOBODY: LazyLock<SigningKey> = LazyLock::new(|| SigningKey::new(&Password::default()));
         let file = self.access.file();
         if file.trusts(address) {
-            return Ok(Caller::Trusted);
+            return Ok(None);
         }
-        let Some(name) = request.fields.get(ACCESS_KEY).filter(|name| !name.is_empty()) else {
+        if name.is_empty() {
             return Err(self.access.refuse(address, "ACL is on: give the client an access key and a secret key"));
-        };
+        }
         let Some(account) = self.account(name) else {
             // So that the refusal takes as long as that of a wrong signature.
-            std::hint::black_box(NOBODY.has_signed(request));
+            std::hint::black_box(has_signed(&NOBODY));
             return Err(self.access.refuse(address, NOT_RECOGNISED));
         };
-        if !file.believes(name, address) && !account.has_signed(request) {
+        if !file.believes(name, address) && !has_signed(account.key()) {
             return Err(self.access.refuse(address, NOT_RECOGNISED));
         }
         if !account.is_enabled() {
             return Err(self.access.refuse(address, format_args!("User:{name} is disabled")));
         }
-        Ok(if self.config.checks_only_signatures() { Caller::Trusted } else { Caller::User { account, address } })
+        Ok(Some(account))
     }
 
     /// The file comes first, so that it can let someone in when every password in the log is lost.

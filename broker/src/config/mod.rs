@@ -27,6 +27,7 @@ const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 /// Java clients refuse a frame over 16 MiB, and a pull's answer also holds properties and headers.
 const MAX_PAYLOAD: usize = 15 * MIB;
+const USUAL_GRPC_PORT: u16 = 8081;
 const DAY_MILLIS: u32 = 86_400_000;
 const NAMESERVERS: List<Endpoint> = List(';', Endpoint { default_port: Some(9876) });
 
@@ -65,6 +66,8 @@ gantry_daemon::config_keys! {
         /// `host:port` of the master's replication port.
         "haMasterAddress" => ha_master_address: Option<String> = None, Optional(Endpoint { default_port: None });
         "haSecretFile" => ha_secret_file: Option<PathBuf> = None, Optional(Text);
+        /// Read it through [`Self::grpc_port`].
+        "grpcServerPort" => grpc_server_port: Option<u16> = None, Optional(Number(0..=65535));
         /// 0 turns the probes off.
         "httpPort" => http_port: u16 = 0, Number(0..=65535);
         "metricsOtelCardinalityLimit" => max_series: usize = 1000, Number(1..=100_000);
@@ -143,6 +146,8 @@ gantry_daemon::config_keys! {
         "msgTraceTopicName" => trace_topic: String = "RMQ_SYS_TRACE_TOPIC".to_owned(), Name;
         "regionId" => region: String = "DefaultRegion".to_owned(), Name;
 
+        /// How long a gRPC push consumer's message is invisible from one renewal on.
+        "defaultInvisibleTimeMills" => renewed_invisible_time: Duration = Duration::from_secs(60), millis(1000..=3_600_000);
         /// How long a member stays in its group without a heartbeat.
         "channelExpiredTimeout" => member_timeout: Duration = Duration::from_secs(120), millis(100..=DAY_MILLIS);
         "serverChannelMaxIdleTimeSeconds" => idle_timeout: Duration = Duration::from_secs(120), seconds(1..=86_400);
@@ -217,6 +222,11 @@ impl BrokerConfig {
         self.ha_listen_port.unwrap_or(self.listen_port.saturating_add(1))
     }
 
+    /// `None` if gRPC is turned off, on every port.
+    pub fn grpc_port(&self) -> Option<u16> {
+        Some(self.grpc_server_port.unwrap_or(USUAL_GRPC_PORT)).filter(|&port| port != 0)
+    }
+
     pub fn vip_port(&self) -> u16 {
         self.listen_port.saturating_sub(2)
     }
@@ -239,8 +249,9 @@ impl BrokerConfig {
             ("the VIP port, listenPort - 2", self.vip_port()),
             ("haListenPort", self.ha_port()),
             ("httpPort", self.http_port),
+            ("grpcServerPort", self.grpc_server_port.unwrap_or(0)),
         ];
-        for (index, &(key, port)) in ports.iter().enumerate() {
+        for (index, &(key, port)) in ports.iter().enumerate().filter(|(_, (_, port))| *port != 0) {
             if let Some((owner, _)) = ports[..index].iter().find(|&&(_, taken)| taken == port) {
                 return Err(Conflict::new(key, format!("port {port} is already {owner}; choose another")));
             }

@@ -4,15 +4,17 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::future::OptionFuture;
 use gantry_daemon::Complaints;
 use gantry_protocol::code::response;
-use gantry_transport::{Stream, turn_away};
+use gantry_transport::{Accepted, Stream, turn_away};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::input::Input;
 use super::session::Origin;
+use crate::grpc;
 use crate::limits::{Quota, Share};
 use crate::node::Node;
 use crate::replica::Relayed;
@@ -24,6 +26,8 @@ const SURPLUS_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Doors {
     /// The main port and the VIP port.
     pub listeners: [TcpListener; 2],
+    /// It is like the others: each serves both protocols.
+    pub grpc: Option<TcpListener>,
     pub relayed: mpsc::Receiver<Relayed>,
 }
 
@@ -32,11 +36,17 @@ pub enum Arrival {
     Relayed(Stream),
 }
 
+pub enum Guest {
+    Remoting(Stream, Input),
+    Grpc(Stream),
+}
+
 impl Doors {
     pub async fn next(&mut self) -> io::Result<(Arrival, Origin)> {
         let accepted = tokio::select! {
             accepted = self.listeners[0].accept() => accepted,
             accepted = self.listeners[1].accept() => accepted,
+            Some(accepted) = OptionFuture::from(self.grpc.as_ref().map(TcpListener::accept)) => accepted,
             Some((stream, client)) = self.relayed.recv() => {
                 let connected_at = Instant::now().checked_sub(client.age).unwrap_or_else(Instant::now);
                 let origin = Origin { address: client.address, connected_at, relayed: true, is_member: client.is_member };
@@ -79,17 +89,25 @@ impl Doorman {
     }
 
     /// Sees to TLS, and finds out who has come. Returns `None` if that is no client to serve.
-    pub async fn admit(
-        &self,
-        arrival: Arrival,
-        origin: &mut Origin,
-        seat: &Seat,
-    ) -> io::Result<Option<(Stream, Input)>> {
+    pub async fn admit(&self, arrival: Arrival, origin: &mut Origin, seat: &Seat) -> io::Result<Option<Guest>> {
         let node = &self.node;
         let greet = async {
             let stream = match arrival {
                 Arrival::Relayed(stream) => stream,
-                Arrival::Direct(socket) => node.transport.accept(socket).await?,
+                Arrival::Direct(socket) => {
+                    match node.transport.accept_any(socket, node.config.grpc_port().is_some()).await? {
+                        Accepted::Remoting(stream) => stream,
+                        Accepted::Http2(stream) if !seat.is_surplus => return Ok(Some(Guest::Grpc(stream))),
+                        Accepted::Http2(stream) => {
+                            Box::pin(grpc::turn_away(stream, &self.note_full())).await;
+                            return Ok(None);
+                        }
+                        Accepted::RefusedHttp2(stream, reason) => {
+                            let _ = timeout(SURPLUS_PATIENCE, Box::pin(grpc::turn_away(stream, reason))).await;
+                            return Err(io::Error::new(io::ErrorKind::InvalidData, reason));
+                        }
+                    }
+                }
             };
             // On a relay, the stream speaks only for the replica that relays.
             origin.is_member |= !origin.relayed && stream.is_member();
@@ -98,10 +116,10 @@ impl Doorman {
                 return Ok(None);
             }
             if origin.relayed || node.access.is_on() && !origin.is_member {
-                return Ok(Some((stream, Input::default())));
+                return Ok(Some(Guest::Remoting(stream, Input::default())));
             }
             let client = node.lister.invitations.divert(stream).await?;
-            Ok(client.map(|(stream, first)| (stream, Input::starting_with(&first))))
+            Ok(client.map(|(stream, first)| Guest::Remoting(stream, Input::starting_with(&first))))
         };
         timeout(if seat.is_surplus { SURPLUS_PATIENCE } else { node.config.idle_timeout }, greet).await?
     }

@@ -14,7 +14,7 @@ mod progress;
 pub mod pull;
 mod query;
 mod queues;
-mod recall;
+pub mod recall;
 mod reply;
 mod reset;
 mod retry;

@@ -21,6 +21,11 @@ pub fn handle_for(properties: &[u8], config: &BrokerConfig) -> Option<String> {
     Some(URL_SAFE.encode(format!("v1 {topic} {} {} {}", config.broker_name, due_ms?, key?)))
 }
 
+/// The replica set that has given out a handle.
+pub fn set_in(handle: &str) -> Option<String> {
+    Some(String::from_utf8(URL_SAFE.decode(handle).ok()?).ok()?.split(' ').nth(2)?.to_owned())
+}
+
 pub async fn recall(Context { node, session }: Context, request: Command) -> Answer {
     let (topic, handle): (&str, &str) = (request.fields.required("topic")?, request.fields.required("recallHandle")?);
     let (term, live, now_ms) = (node.term()?, node.live(), now_ms());

@@ -1,10 +1,10 @@
-//! What this broker asks of the nameservers.
+//! What this broker asks of the cluster's other servers: routes of a nameserver, and the odd request of another set.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use gantry_protocol::body::Route;
+use gantry_protocol::body::{ClusterInfo, DIALLED, PORT_IS_MAPPED, Route};
 use gantry_protocol::code::{request, response};
 use gantry_protocol::{Client, ClientError, Command, fastjson};
 use gantry_transport::Transport;
@@ -26,6 +26,14 @@ pub struct Directory {
     connections: Mutex<HashMap<String, Client>>,
 }
 
+/// Where a gRPC client says that it has connected to. The nameserver tells its listener by that.
+#[derive(Clone, Copy)]
+pub struct Dialled<'a> {
+    pub address: &'a str,
+    /// It is not a port that this broker listens on.
+    pub port_is_mapped: bool,
+}
+
 impl Directory {
     pub fn new(transport: Transport) -> Self {
         let turn = usize::from(fastrand::u8(..)).into();
@@ -33,8 +41,21 @@ impl Directory {
     }
 
     pub async fn route(&self, topic: &str) -> Result<Route, Refusal> {
-        let request = Command::request(request::GET_ROUTEINFO_BY_TOPIC).with_field("topic", topic);
+        self.route_for(topic, None).await
+    }
+
+    pub async fn route_for(&self, topic: &str, dialled: Option<Dialled<'_>>) -> Result<Route, Refusal> {
+        let mut request = Command::request(request::GET_ROUTEINFO_BY_TOPIC).with_field("topic", topic);
+        if let Some(Dialled { address, port_is_mapped }) = dialled {
+            request = request.with_field(DIALLED, address).with_field(PORT_IS_MAPPED, port_is_mapped);
+        }
         fastjson::from_slice(&self.ask(&request).await?.body).map_err(Refusal::failed)
+    }
+
+    pub async fn count_brokers(&self) -> Result<usize, Refusal> {
+        let answer = self.ask(&Command::request(request::GET_BROKER_CLUSTER_INFO)).await?;
+        let info: ClusterInfo = fastjson::from_slice(&answer.body).map_err(Refusal::failed)?;
+        Ok(info.broker_addr_table.values().map(|set| set.broker_addrs.len()).sum())
     }
 
     async fn ask(&self, request: &Command) -> Answer {
@@ -55,7 +76,7 @@ impl Directory {
     }
 
     /// As a member. It is repeated if a connection that was kept turns out to be closed.
-    async fn call(&self, address: &str, request: &Command, patience: Duration) -> Result<Command, ClientError> {
+    pub async fn call(&self, address: &str, request: &Command, patience: Duration) -> Result<Command, ClientError> {
         let kept = self.connections.lock().get(address).cloned();
         if let Some(client) = kept {
             match client

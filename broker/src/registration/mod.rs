@@ -23,7 +23,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-pub use self::directory::Directory;
+pub use self::directory::{Dialled, Directory};
 pub use self::invitation::Invitations;
 use self::link::Link;
 pub use self::status::RegistrationStatus;
@@ -126,7 +126,7 @@ pub async fn run(
                 linked.remove(&ended);
             }
             Some(stream) = invitations.next() => {
-                if let Ok(address) = stream.socket().peer_addr() && invited.len() < MAX_INVITED_LINKS {
+                if let Some(address) = stream.peer() && invited.len() < MAX_INVITED_LINKS {
                     invited.spawn(Link::new(address, Arc::clone(&context)).accept(stream));
                 }
             }

@@ -10,6 +10,7 @@ pub mod binary_header;
 pub mod bodies;
 pub mod config;
 pub mod frames;
+pub mod grpc_send;
 pub mod json_header;
 pub mod lenient_json;
 pub mod properties;

@@ -68,4 +68,5 @@ targets! {
     recovery: 500,
     replication_messages: 1000,
     replication_machine: 3000,
+    grpc_send: 3000,
 }

@@ -9,7 +9,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use gantry_daemon::config::Keys;
-use gantry_protocol::body::RegistrationError;
+use gantry_protocol::body::{DIALLED, PORT_IS_MAPPED, RegistrationError};
 use gantry_protocol::code::{request, response};
 use gantry_protocol::fastjson::JsonError;
 use gantry_protocol::{Command, FieldError, KvError};
@@ -17,6 +17,7 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use crate::kv::WriteError;
+use crate::listeners::View;
 use crate::routes::{ConnectionId, Refusal};
 use crate::state::State;
 use crate::warm_up::Warmth;
@@ -147,7 +148,11 @@ impl<'a> Session<'a> {
         let (state, live) = (self.state, self.state.live());
         let view = self.caller.listener.map(|name| live.view(name));
         match request.code {
-            request::GET_ROUTEINFO_BY_TOPIC => topics::route(state, request, view),
+            request::GET_ROUTEINFO_BY_TOPIC => {
+                let port_is_mapped = request.fields.get(PORT_IS_MAPPED) == Some("true");
+                let of_grpc_client = || View::of_grpc_client(&live.views, request.fields.get(DIALLED)?, port_is_mapped);
+                topics::route(state, request, view.or_else(of_grpc_client))
+            }
             request::GET_BROKER_CLUSTER_INFO => brokers::clusters(state, view),
             request::GET_BROKER_MEMBER_GROUP => brokers::members(state, request, view),
             request::GET_ALL_TOPIC_LIST_FROM_NAMESERVER => topics::with_flags(state, 0, 0),

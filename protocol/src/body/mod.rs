@@ -25,7 +25,9 @@ pub use group::{
     SubscriptionGroupTable, TopicFilters,
 };
 pub use registration::{BrokerIdentity, Registration, RegistrationError, Term};
-pub use route::{BrokerData, ClusterInfo, MASTER_ID, MemberGroupResponse, QueueData, Route, TopicList};
+pub use route::{
+    BrokerData, ClusterInfo, DIALLED, MASTER_ID, MemberGroupResponse, PORT_IS_MAPPED, QueueData, Route, TopicList,
+};
 pub use status::{
     ConsumeStats, ConsumerStatus, HaClientInfo, HaConnectionInfo, HaRuntimeInfo, KvTable, QueueProgress, TopicOffset,
     TopicStats,

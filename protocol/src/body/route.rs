@@ -9,6 +9,11 @@ use crate::{Perm, fastjson};
 /// The broker id of a replica set's master.
 pub const MASTER_ID: u64 = 0;
 
+/// Gantry's own fields of GET_ROUTEINFO_BY_TOPIC, from a broker that asks for a gRPC client: the `host:port` which that
+/// has connected to, and whether the port is another than the broker's own.
+pub const DIALLED: &str = "dialled";
+pub const PORT_IS_MAPPED: &str = "portIsMapped";
+
 /// The answer to GET_ROUTEINFO_BY_TOPIC.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

@@ -150,7 +150,7 @@ impl Language {
         if usize::from(code) < Self::NAMES.len() { Self(code) } else { Self::OTHER }
     }
 
-    fn from_name(name: &str) -> Self {
+    pub fn from_name(name: &str) -> Self {
         (0..).zip(Self::NAMES).find(|(_, known)| *known == name).map_or(Self::OTHER, |(code, _)| Self(code))
     }
 

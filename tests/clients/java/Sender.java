@@ -55,7 +55,7 @@ class Sender {
             try {
                 return List.of(receipt(queue == null ? producer.send(messages) : producer.send(messages, queue)));
             } catch (Exception e) {
-                return List.of(Driver.failure(e));
+                return List.of(Dialogue.failure(e));
             }
         }
         List<Outcome> outcomes = new ArrayList<>();
@@ -156,7 +156,7 @@ class Sender {
 
         @Override
         public void onException(Throwable error) {
-            complete(Driver.failure(error));
+            complete(Dialogue.failure(error));
         }
     }
 }

@@ -1,16 +1,10 @@
 import com.alibaba.fastjson.JSONObject;
 import java.nio.charset.StandardCharsets;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
-import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.Callable;
-import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
-import java.util.concurrent.LinkedBlockingQueue;
-import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.LongConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
@@ -28,22 +22,13 @@ import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
 
-/** Steady numbered sends, their consumers and a prober of offset calls. tests/src/ledger reads the events. */
+/** Steady numbered sends, their consumers and a prober of offset calls. */
 @SuppressWarnings("deprecation")
-class Traffic {
-    private static final int BODY_BYTES = 1024, SYNC_THREADS = 16, ASYNC_WINDOW = 256;
-
+class Traffic extends Streams {
     private final Settings settings;
-    private final BlockingQueue<Object> events = new LinkedBlockingQueue<>();
 
     Traffic(Settings settings) {
         this.settings = settings;
-    }
-
-    Object events() {
-        List<Object> taken = new ArrayList<>();
-        events.drainTo(taken);
-        return taken;
     }
 
     Object start(JSONObject request) throws Exception {
@@ -64,11 +49,11 @@ class Traffic {
         concurrent.start();
         orderly.start();
 
-        long fifth = (long) (5e6 / request.getDoubleValue("rate"));
-        every(fifth / 3, "sync", SYNC_THREADS, plain, send -> send.onSuccess(producer.send(send.message)));
-        every(fifth, "async", ASYNC_WINDOW, plain, send -> producer.send(send.message, send));
-        every(fifth, "ordered", 1, ordered, send -> send.onSuccess(
-            producer.send(send.message, (queues, message, key) -> queues.get((int) (send.number % queues.size())), 0)));
+        begin(request.getDoubleValue("rate"),
+            send -> new Outcome(send).onSuccess(producer.send(new Message(plain, send.body))),
+            send -> producer.send(new Message(plain, send.body), new Outcome(send)),
+            send -> new Outcome(send).onSuccess(producer.send(new Message(ordered, send.body),
+                (queues, message, key) -> queues.get((int) (send.number % queues.size())), 0)));
         if (request.getBooleanValue("probe")) probe(probed);
         return true;
     }
@@ -92,67 +77,22 @@ class Traffic {
 
     private void delivered(boolean ordered, List<MessageExt> messages) {
         for (MessageExt message : messages) {
-            String body = new String(message.getBody(), StandardCharsets.UTF_8).stripTrailing();
-            record("Delivered", Map.of("ordered", ordered, "body", body, "queue", message.getQueueId(),
-                "broker", message.getBrokerName(), "offset", message.getQueueOffset()));
+            String body = new String(message.getBody(), StandardCharsets.UTF_8);
+            delivered(ordered, body, message.getBrokerName(), message.getQueueId(), message.getQueueOffset());
         }
     }
 
-    private void record(String kind, Object fields) {
-        events.add(Map.of("at", System.currentTimeMillis(), "what", Map.of(kind, fields)));
-    }
-
-    private interface Call {
-        void make(Send send) throws Exception;
-    }
-
-    /** A turn that finds `limit` sends open is skipped, so that no burst follows an outage. */
-    private void every(long micros, String stream, int limit, String topic, Call call) {
-        ExecutorService threads = Executors.newFixedThreadPool(stream.equals("async") ? 1 : limit);
-        Semaphore open = new Semaphore(limit);
-        AtomicLong numbers = new AtomicLong();
-        Executors.newSingleThreadScheduledExecutor().scheduleAtFixedRate(() -> {
-            if (!open.tryAcquire()) return;
-            Send send = new Send(stream, numbers.getAndIncrement(), topic, open);
-            threads.execute(() -> {
-                try {
-                    call.make(send);
-                } catch (Exception e) {
-                    send.onException(e);
-                }
-            });
-        }, 0, micros, TimeUnit.MICROSECONDS);
-    }
-
-    private class Send implements SendCallback {
-        final long number, began = System.currentTimeMillis();
-        final String stream;
-        final Message message;
-        final Semaphore open;
-
-        Send(String stream, long number, String topic, Semaphore open) {
-            this.stream = stream;
-            this.number = number;
-            this.open = open;
-            String body = String.format("%-" + BODY_BYTES + "s", stream + "-" + number);
-            message = new Message(topic, body.getBytes(StandardCharsets.UTF_8));
-        }
-
+    private record Outcome(Send send) implements SendCallback {
         @Override
         public void onSuccess(SendResult result) {
-            if (result.getSendStatus() != SendStatus.SEND_OK) {
-                onException(new Exception(result.getSendStatus().name()));
-                return;
-            }
-            record("Acked", Map.of("stream", stream, "number", number, "broker", result.getMessageQueue().getBrokerName(),
-                "queue", result.getMessageQueue().getQueueId(), "offset", result.getQueueOffset()));
-            open.release();
+            MessageQueue queue = result.getMessageQueue();
+            if (result.getSendStatus() != SendStatus.SEND_OK) send.failed(new Exception(result.getSendStatus().name()));
+            else send.acked(queue.getBrokerName(), queue.getQueueId(), result.getQueueOffset());
         }
 
         @Override
         public void onException(Throwable error) {
-            record("Failed", Map.of("stream", stream, "began", began, "error", Driver.failure(error).get("Err")));
-            open.release();
+            send.failed(error);
         }
     }
 
@@ -185,7 +125,7 @@ class Traffic {
         try {
             then.accept(call.call());
         } catch (Exception e) {
-            record("ProbeFailed", Map.of("error", Driver.failure(e).get("Err")));
+            record("ProbeFailed", Map.of("error", Dialogue.failure(e).get("Err")));
         }
     }
 }

@@ -1,9 +1,11 @@
 use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use gantry_protocol::body::SubscriptionGroupConfig;
 use serde_json::json;
 
 use super::{Event, Lane, Ledger, Millis, Place};
+use crate::grpc::from_the_start;
 use crate::{Admin, Driver, Sdk, eventually};
 
 const PLAIN_QUEUES: u32 = 4;
@@ -15,7 +17,8 @@ pub fn now() -> Millis {
 
 /// An official client that sends and consumes 1 KiB messages without pause, and its ledger.
 ///
-/// Of every five sends three are sync, one is async and one is ordered. A Java client also probes the offset calls.
+/// Of every five sends three are sync, one is async and one is ordered. A remoting Java client also probes the
+/// offset calls.
 pub struct Traffic {
     pub sdk: Sdk,
     pub ledger: Ledger,
@@ -40,12 +43,20 @@ impl Traffic {
         for (ordered, queues) in [(false, PLAIN_QUEUES), (true, ORDERED_QUEUES)] {
             let topic = traffic.topic(ordered);
             master.create_topic(&topic, queues).await;
-            let nameserver = Admin::new(nameserver.trim_start_matches("http://"));
-            eventually("a route", async || nameserver.route(&topic).await).await;
+            if sdk == Sdk::GrpcJava {
+                let group = SubscriptionGroupConfig::new(&topic);
+                let group = SubscriptionGroupConfig { consume_message_orderly: ordered, ..group };
+                from_the_start(master, group, &topic, queues).await;
+            } else {
+                let nameserver = Admin::new(nameserver.trim_start_matches("http://"));
+                eventually("a route", async || nameserver.route(&topic).await).await;
+            }
             traffic.audited.extend((0..queues).map(|queue| (Lane { ordered, set: 0, queue }, 0)));
         }
-        let request =
-            json!({"topic": traffic.topic(false), "ordered_topic": traffic.topic(true), "rate": rate, "probe": probe});
+        let request = json!({
+            "topic": traffic.topic(false), "ordered_topic": traffic.topic(true), "ordered_queues": ORDERED_QUEUES,
+            "rate": rate, "probe": probe,
+        });
         traffic.driver.ask_ok::<bool>("traffic", request).await;
         traffic
     }

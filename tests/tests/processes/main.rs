@@ -32,6 +32,7 @@ mod dev;
 mod exposure;
 mod filters;
 mod groups;
+mod grpc;
 mod housekeeping;
 mod impossible;
 mod ledger;

@@ -6,6 +6,7 @@ mod extras;
 mod filtering;
 mod footprint;
 mod generator;
+mod grpc;
 mod java;
 mod native;
 mod pipeline;
@@ -40,6 +41,7 @@ enum Part {
     Footprint,
     Native,
     Java,
+    Grpc,
     Size,
     Disturbance,
     Extras,
@@ -55,6 +57,7 @@ impl Part {
             (Self::Footprint, _) => footprint::measure(maker).await,
             (Self::Native, _) => native::measure(maker, seconds).await,
             (Self::Java, _) => java::measure(maker, seconds).await,
+            (Self::Grpc, _) => grpc::measure(maker, seconds).await,
             (Self::Crowd, _) => crowd::measure(maker).await,
             (Self::Filtering, _) => filtering::measure(maker).await,
             (Self::Timers, _) => timers::measure(maker).await,

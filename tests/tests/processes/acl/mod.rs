@@ -100,7 +100,7 @@ fn user(name: &str, entries: impl IntoIterator<Item = PolicyEntry>) -> User {
 }
 
 /// It may send to one topic, and consume that in one group.
-fn application(name: &str, topic: &str, group: &str) -> User {
+pub fn application(name: &str, topic: &str, group: &str) -> User {
     user(
         name,
         [

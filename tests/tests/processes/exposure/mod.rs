@@ -10,14 +10,14 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 /// Maps a port to a server, as a load balancer does, and keeps what the server sends.
-struct PortMap {
-    address: String,
+pub struct PortMap {
+    pub address: String,
     target: Arc<Mutex<String>>,
     heard: Arc<Mutex<Vec<u8>>>,
 }
 
 impl PortMap {
-    async fn to(target: String) -> Self {
+    pub async fn to(target: String) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
         let map = Self { address, target: Arc::new(target.into()), heard: Arc::default() };
@@ -30,7 +30,7 @@ impl PortMap {
         map
     }
 
-    fn has_heard(&self, text: &str) -> bool {
+    pub fn has_heard(&self, text: &str) -> bool {
         self.heard.lock().unwrap().windows(text.len()).any(|bytes| bytes == text.as_bytes())
     }
 }

@@ -96,6 +96,7 @@ async fn question(console: &mut Console, client: &mut Driver, id: &str, message:
         Sdk::Java4 => ("JAVA V4_9_8", "paid || open"),
         Sdk::Java5 => ("JAVA V5_5_0", "paid || open"),
         Sdk::Go => ("GO V4_5_2", "open"),
+        other => panic!("{other:?} cannot be questioned"),
     };
     let connection = [
         &format!("{id} 127.0.0.1:* {library}"),

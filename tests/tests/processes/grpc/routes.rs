@@ -1,0 +1,69 @@
+//! Which endpoints a client is given.
+
+use gantry_protocol::body::SubscriptionGroupConfig;
+use gantry_tests::grpc::{GrpcDriver, Letter, from_the_start, route_endpoints};
+use gantry_tests::{Admin, Cluster, Maker, Sdk, Server, now_ms, numbered, until};
+
+use super::bodies;
+use crate::exposure::PortMap;
+
+/// Nothing connects to `dialled`: it is only what the client says.
+async fn endpoints(broker: &Server, dialled: &str) -> Vec<String> {
+    route_endpoints(&broker.grpc_endpoint(), dialled, "orders").await
+}
+
+#[tokio::test]
+async fn a_lone_broker_behind_a_published_port_gives_out_that_port() {
+    let cluster = Cluster::start("").await;
+    cluster.create_topic("orders", 1).await;
+    assert_eq!(endpoints(&cluster.broker, "127.0.0.9:31081").await, ["127.0.0.9:31081"]);
+    // The same address might now lead to either.
+    let _other = Server::broker(&cluster.nameserver.address(), "brokerName=broker-b").await;
+    assert_eq!(endpoints(&cluster.broker, "127.0.0.9:31081").await, [cluster.broker.address()]);
+}
+
+#[tokio::test]
+async fn each_set_is_reached_at_its_own_address_on_the_listener_that_the_client_came_by() {
+    let mut nameserver = Server::new_nameserver(Maker::Gantry, "");
+    let listener = format!("127.0.0.1:{}", nameserver.ports().spare());
+    nameserver.set("listeners", format!("outside:{}", nameserver.ports().spare()));
+    nameserver.start().await;
+    let (mut sets, mut maps, mut subscription) = (Vec::new(), Vec::new(), None);
+    for name in ["broker-a", "broker-b"] {
+        let set = Server::broker(&nameserver.address(), &format!("brokerName={name}")).await;
+        set.admin().create_topic("orders", 1).await;
+        subscription = Some(from_the_start(&set.admin(), SubscriptionGroupConfig::new("billing"), "orders", 1).await);
+        maps.push(PortMap::to(set.address()).await);
+        sets.push(set);
+    }
+    let gate = PortMap::to(sets[0].grpc_endpoint()).await;
+    let mapped = sets.iter().zip(&maps).map(|(set, map)| format!(",outside/{}={}", set.address(), map.address));
+    nameserver.set("advertisedAddresses", format!("outside/grpc={}{}", gate.address, String::from_iter(mapped)));
+    nameserver.write_config();
+    until("the edit to be taken", async || Admin::new(&listener).route("orders").await.is_some()).await;
+
+    let outside = [maps[0].address.as_str(), &maps[1].address];
+    let remoting = Admin::new(&listener).route("orders").await.unwrap().broker_datas;
+    assert_eq!(Vec::from_iter(remoting.iter().map(|set| &set.broker_addrs[&0])), outside);
+    for dialled in [&gate.address, &gate.address.replace("127.0.0.1", "127.0.0.9"), &maps[1].address] {
+        assert_eq!(endpoints(&sets[0], dialled).await, outside, "by {dialled}");
+    }
+    assert_eq!(endpoints(&sets[0], &sets[0].grpc_endpoint()).await, [sets[0].address(), sets[1].address()]);
+
+    let mut client = GrpcDriver::start(Sdk::GrpcPython, &gate.address).await;
+    client.subscribe(&subscription.unwrap()).await;
+    for body in numbered("m", 0..4) {
+        client.send(&Letter::new("orders", body)).await;
+    }
+    assert_eq!(bodies(&client.receive(4).await), numbered("m", 0..4));
+    for (set, map) in sets.iter().zip(&maps) {
+        let stored = set.admin().read_queue("orders", 0).await;
+        assert!(stored.len() == 2 && stored.iter().all(|body| map.has_heard(body) && !gate.has_heard(body)));
+    }
+    // One for each set, and both recalls go to the gate.
+    for _ in &sets {
+        let timer =
+            client.send(&Letter { deliver_ms: Some(now_ms() + 3_600_000), ..Letter::new("orders", "late") }).await;
+        assert_eq!(client.recall("orders", &timer).await, timer.id);
+    }
+}
