@@ -132,6 +132,11 @@ pub struct Inventory {
     pub next: Option<String>,
 }
 
+impl Inventory {
+    /// As `after`, it skips the topics and groups. Then follows the name of the last user that is not wanted.
+    pub const USER_MARK: char = '!';
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TopicItem {

@@ -4,6 +4,7 @@
 
 mod admin;
 mod cluster;
+mod command;
 mod driver;
 pub mod fake_api;
 mod features;
@@ -23,6 +24,7 @@ use std::time::UNIX_EPOCH;
 
 pub use admin::Admin;
 pub use cluster::{Cluster, mqadmin, mqadmin_as};
+pub use command::{Gantry, Outcome};
 pub use driver::{ClientTls, Driver, Sdk, drivers_dir};
 pub use features::{TRANSACTORS, Verdict};
 pub use gantry_acl::Credentials;

@@ -10,8 +10,10 @@ use gantry_protocol::{Client, ClientError};
 use parking_lot::RwLock;
 use rustls::ServerConfig;
 use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, ToSocketAddrs};
 use tokio::time::timeout;
+use tokio_rustls::client::TlsStream;
 use tokio_rustls::{LazyConfigAcceptor, TlsAcceptor, TlsConnector};
 
 use crate::certificates::{Certificates, HTTP2, PemFiles, self_signed};
@@ -156,12 +158,16 @@ impl Transport {
 
     /// Starts TLS with another member, on a connection that this side has dialled.
     pub async fn seal_connection(&self, socket: TcpStream) -> io::Result<Stream> {
-        let (seal, name) = (self.seal(), ServerName::try_from(MEMBER_NAME).map_err(io::Error::other)?);
-        let stream =
-            Box::pin(TlsConnector::from(seal.client.clone()).connect(name, socket)).await.map_err(|error| {
-                io::Error::new(error.kind(), format!("no TLS with the peer; has it the same haSecretFile? ({error})"))
-            })?;
-        Ok(Stream::tls(stream, !seal.secret.is_empty()))
+        let is_member = !self.seal().secret.is_empty();
+        Ok(Stream::tls(self.seal_stream(socket).await?, is_member))
+    }
+
+    /// The same over any stream, such as a port that Kubernetes forwards.
+    pub async fn seal_stream<S: AsyncRead + AsyncWrite + Unpin>(&self, stream: S) -> io::Result<TlsStream<S>> {
+        let name = ServerName::try_from(MEMBER_NAME).map_err(io::Error::other)?;
+        Box::pin(TlsConnector::from(self.seal().client.clone()).connect(name, stream)).await.map_err(|error| {
+            io::Error::new(error.kind(), format!("no TLS with the peer; has it the same haSecretFile? ({error})"))
+        })
     }
 
     /// Dials another member's port for clients.

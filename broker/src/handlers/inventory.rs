@@ -19,7 +19,7 @@ const PAGE_BYTES: usize = 1 << 20;
 /// How a page's last item is named. None is a character of a topic's or a group's name.
 const TOPIC_MARK: char = '#';
 const GROUP_MARK: char = '@';
-const USER_MARK: char = '!';
+const USER_MARK: char = Inventory::USER_MARK;
 
 pub async fn list(Context { node, session }: Context, request: Command) -> Answer {
     node.term()?;

@@ -32,6 +32,9 @@ pub async fn info(Context { node, .. }: Context) -> Answer {
     facts.add("gantryVersion", env!("CARGO_PKG_VERSION"));
     facts.add("brokerActive", node.readiness().is_ok());
     facts.add("role", if node.replica.standing().borrow().epoch_led().is_some() { "master" } else { "slave" });
+    facts.add("unreadyReason", node.readiness().err().unwrap_or_default());
+    facts.add("enoughReplicas", node.term().ok().is_none_or(|term| term.progress().enough_replicas));
+    facts.add("replicationAddress", node.config.replication_address());
     facts.add("groupMembers", node.roster.lock().len());
     facts.add("earliestMessageTimeStamp", node.on_disk(|store| store.earliest_stored_ms()).await?.unwrap_or(-1));
     add_log(&node, &mut facts)?;
@@ -62,6 +65,9 @@ fn add_log(node: &Node, facts: &mut Facts) -> Result<(), Refusal> {
     let used = format!("{:.2}", 1.0 - space.free as f64 / space.total.max(1) as f64);
     facts.add("commitLogDiskRatio", &used);
     facts.add("consumeQueueDiskRatio", used);
+    let reserve = space.reserve(Some(node.config.disk_reserved_bytes).filter(|&bytes| bytes > 0));
+    facts.add("diskHeadroomBytes", space.free.saturating_sub(reserve));
+    facts.add("diskMaxUsedSpaceRatio", node.live().config.disk_max_used_percent);
     let gibibytes = |bytes| bytes as f64 / f64::from(1 << 30);
     facts.add(
         "commitLogDirCapacity",

@@ -24,7 +24,7 @@ mod properties;
 mod source;
 pub mod syntax;
 
-pub use properties::escape;
+pub use properties::{decode, escape};
 pub use source::{ConfigError, Loaded, Source};
 
 /// A struct's keys. [`config_keys!`](crate::config_keys) implements it.

@@ -39,7 +39,7 @@ pub(super) fn parse(bytes: &[u8], most: usize) -> Vec<Entry> {
 }
 
 /// Bytes of a legacy encoding such as GBK become U+FFFD, which harms no comment and is refused in a value.
-fn decode(bytes: &[u8]) -> Cow<'_, str> {
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     let encoding = match (Encoding::for_bom(bytes), bytes) {
         (Some((marked, _)), _) => marked,
         (None, [1..=127, 0, ..]) => UTF_16LE,

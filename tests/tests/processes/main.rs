@@ -27,6 +27,7 @@ macro_rules! with_every_client {
 mod acl;
 mod bad_input;
 mod bench;
+mod command;
 mod delays;
 mod dev;
 mod exposure;

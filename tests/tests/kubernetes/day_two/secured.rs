@@ -6,7 +6,9 @@ use std::sync::Arc;
 use gantry_protocol::Perm;
 use gantry_protocol::code::{request::GET_INVENTORY, response::NO_PERMISSION};
 use gantry_protocol::scaling::Inventory;
-use gantry_tests::{Admin, ClientTls, Credentials, Driver, Mode, Queue, Sdk, Subscription, bodies, eventually, until};
+use gantry_tests::{
+    Admin, ClientTls, Credentials, Driver, Gantry, Mode, Queue, Sdk, Subscription, bodies, eventually, until,
+};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -57,6 +59,10 @@ async fn users_with_tls_work_inside_and_outside_through_a_renewal_a_failover_and
     outside.subscribe(&Subscription::new("billing", TOPIC)).await;
     assert_eq!(bodies(&outside.receive(1).await), ["before"]);
     assert_refused(&mut revoked, 0).await;
+    assert_eq!(namespace.gantry("backup -")["sets"]["demo-broker-0"]["users"]["u1"]["password"], "chosen-by-u1");
+    let as_u1 = Gantry::default().with("--namespace", &namespace.name).as_user(&u1);
+    let as_u1 = as_u1.with_variable("KUBECONFIG", std::env::var_os("KUBECONFIG").unwrap());
+    as_u1.expect("doctor orders-secret", 6, "lacks Pub").await;
 
     // A shorter lifetime makes the certificate due.
     let (runs, first) = (namespace.broker_runs(), served(ca.path(), &outside_address).await);

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod namespace;
+mod plugin;
 mod reach;
 
 use std::io::Write;
