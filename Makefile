@@ -1,5 +1,5 @@
 # Each cargo call covers the workspace and its tests, so that all of them share one build of the dependencies.
-.PHONY: help tools build lint test test-unit test-clients test-proxy test-kubernetes image demo down crds fixtures bench drill soak fuzz
+.PHONY: help tools build lint test test-unit test-clients test-proxy test-kubernetes test-migration image demo down crds fixtures bench drill soak fuzz
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -36,6 +36,11 @@ test-proxy: build ## The tests of the gRPC SDKs against Apache's proxy, to compa
 
 test-kubernetes: build ## The operator on real Kubernetes
 	tests/kubelab/test $(ONLY)
+
+test-migration: build ## Move in from Apache's real brokers, and on Kubernetes; RECORD=1 renews the recorded stores
+	tests/peer/apache-rocketmq classpath 4-broker >/dev/null
+	scripts/test-clients moving:: --ignored --test-threads 2
+	tests/kubelab/test moving::
 
 image: ## Build the image gantry:dev on the local Kubernetes
 	@scripts/need cargo cc

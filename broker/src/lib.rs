@@ -7,6 +7,7 @@
 //! A message that is `held` back waits for its `timers` or `transactions`, which the master's `office` runs.
 //! `pop` knows which messages are with consumers. `scaling` is a set's way into and out of a cluster.
 //! `grpc` turns the calls of gRPC clients into requests.
+//! `offline` is for commands that work on a store's files.
 
 mod access;
 mod catalog;
@@ -24,6 +25,7 @@ mod live;
 mod metrics;
 mod node;
 mod office;
+pub mod offline;
 mod pop;
 pub mod program;
 mod refusal;

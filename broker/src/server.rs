@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -28,7 +29,7 @@ use crate::registration::{self, Directory, RegistrationConfig};
 use crate::reload::ConfigFile;
 use crate::replica::{self, Replica, ReplicaError};
 use crate::stats::Stats;
-use crate::{connection, metrics, stop, upkeep};
+use crate::{connection, metrics, offline, stop, upkeep};
 
 /// How long a stop waits for each of its steps that depends on others.
 const STOP_PATIENCE: Duration = Duration::from_secs(3);
@@ -49,6 +50,8 @@ pub enum BrokerError {
     Store(#[from] StoreError),
     #[error(transparent)]
     Import(#[from] ImportError),
+    #[error("an import into {0:?} has not finished; run it again, or empty the directory")]
+    HalfImported(PathBuf),
     #[error(transparent)]
     Replica(#[from] ReplicaError),
     #[error("a task of the broker failed: {0}")]
@@ -209,6 +212,9 @@ async fn register(node: Arc<Node>, stop: CancellationToken) {
 
 async fn open_store(config: &BrokerConfig) -> Result<(Store<Catalog>, Import), BrokerError> {
     let (dir, hidden) = (config.store_dir.clone(), config.start_hidden);
+    if dir.join(offline::UNFINISHED).exists() {
+        return Err(BrokerError::HalfImported(dir));
+    }
     let reserved_bytes = Some(config.disk_reserved_bytes).filter(|&bytes| bytes > 0);
     let options = StoreOptions { segment_bytes: config.segment_size, reserved_bytes };
     let store = replica::open_store(config, options).await?;

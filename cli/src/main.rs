@@ -6,13 +6,16 @@ mod dev;
 mod doctor;
 mod exit;
 mod group;
+mod import;
 mod masters;
 mod message;
+mod migrate;
 mod moment;
 mod output;
 mod reach;
 mod send;
 mod status;
+mod store;
 mod tail;
 mod topic;
 
@@ -61,6 +64,12 @@ enum Command {
     Backup(backup::Backup),
     /// Put topics, groups, users and offsets back from a file
     Restore(backup::Restore),
+    /// Move a running cluster's traffic to other replica sets, such as from Apache's brokers to Gantry's
+    Migrate(migrate::Arguments),
+    /// Read a stopped Apache RocketMQ store into a new one
+    Import(import::Arguments),
+    /// Verify or print a broker's files
+    Store(store::Arguments),
     /// Run a nameserver and a broker on 127.0.0.1, with no Kubernetes and no config
     Dev(dev::Arguments),
     /// Put load on any RocketMQ cluster, and measure throughput and latency
@@ -109,6 +118,9 @@ async fn run(command: Command) -> Result<()> {
         Command::Promote(arguments) => masters::promote(arguments).await,
         Command::Backup(arguments) => backup::back_up(arguments).await,
         Command::Restore(arguments) => backup::restore(arguments).await,
+        Command::Migrate(arguments) => migrate::run(arguments).await,
+        Command::Import(arguments) => import::run(arguments),
+        Command::Store(arguments) => store::run(arguments),
         Command::Dev(arguments) => dev::run(arguments).await,
         Command::Bench(arguments) => bench::run(*arguments).await,
         Command::Completion { shell } => {

@@ -20,7 +20,9 @@ pub fn topic_name(topic: &Option<Resource>) -> Result<&str, Status> {
 pub fn group_name(group: &Option<Resource>) -> Result<&str, Status> {
     let group = group.as_ref().map_or("", |group| &group.name);
     if group.starts_with("CID_RMQ_SYS_") {
-        return Err(Code::IllegalConsumerGroup.because("a group whose name begins with CID_RMQ_SYS_ is the broker's own"));
+        return Err(
+            Code::IllegalConsumerGroup.because("a group whose name begins with CID_RMQ_SYS_ is the broker's own")
+        );
     }
     name::validate_group(group).map(|()| group).map_err(|error| Code::IllegalConsumerGroup.because(error))
 }

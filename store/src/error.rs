@@ -14,6 +14,8 @@ pub enum StoreError {
     NotDurable { path: PathBuf, cause: io::Error },
     #[error("the store {0:?} is in use by another broker")]
     Locked(PathBuf),
+    #[error("{0:?} is not a Gantry store: it has no snapshot and no checkpoint of one")]
+    NoStore(PathBuf),
     #[error("the log is damaged at offset {offset}, in {file:?} at byte {byte}: {reason}")]
     Damaged { file: PathBuf, byte: u64, offset: LogOffset, reason: String },
     #[error("{file:?} is damaged: {reason}")]

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use gantry_protocol::record::{NewMessage, Placement};
+use gantry_protocol::record::{NewMessage, Placement, Record};
 use gantry_protocol::{Epoch, EpochStart, LogOffset, RunId};
 
 use crate::entry::{Item, Pending};
@@ -105,6 +105,16 @@ impl<M: Machine> Store<M> {
     ) -> Result<LogOffset> {
         self.append_staged(epoch, Priority::Message, stamp, |office, base, stamp, pending| {
             entries.into_iter().for_each(|messages| office.stage(base, messages, false, stamp, pending));
+        })
+    }
+
+    /// Appends messages from another log, each with the store time that it has there.
+    pub fn append_copies(&self, epoch: Epoch, records: &[Record<'_>], stamp: Stamp<'_>) -> Result<LogOffset> {
+        self.append_staged(epoch, Priority::Message, stamp, |office, base, stamp, pending| {
+            for record in records {
+                stamp.now_ms = record.placement.stored_ms;
+                office.stage(base, &[record.as_new()], false, stamp, pending);
+            }
         })
     }
 

@@ -15,6 +15,8 @@
 //! | `upkeep` | a background thread: snapshots, expiry and repair |
 //! | `recovery` | start-up |
 //! | `damage` | replication: deciding to rebuild |
+//!
+//! An [`Inspection`] reads a store's files without opening it.
 
 mod checkpoint;
 mod damage;
@@ -24,6 +26,7 @@ mod envelope;
 mod error;
 mod follow;
 mod index;
+mod inspect;
 mod lead;
 mod log;
 mod lookup;
@@ -56,6 +59,7 @@ use crate::entry::{Item, Pending};
 pub use crate::error::{Result, StoreError};
 pub use crate::follow::Cut;
 use crate::index::KeyIndex;
+pub use crate::inspect::{Content, Inspection, Verdict};
 use crate::lead::Office;
 pub use crate::lead::Stamp;
 use crate::log::Log;
@@ -106,7 +110,7 @@ pub struct Store<M: Machine> {
 
 /// What the snapshot on disk covers.
 #[derive(Clone, Copy, Default)]
-struct Saved {
+pub(crate) struct Saved {
     start: LogOffset,
     applied: LogOffset,
     /// False if a copy is missing or damaged, and so wants rewriting.

@@ -12,7 +12,7 @@ use crate::index::KeyIndex;
 use crate::log::Log;
 use crate::next_offsets::NextOffsets;
 use crate::queue::QueueFiles;
-use crate::snapshot::{self, Snapshot};
+use crate::snapshot::{self, Found, Snapshot};
 use crate::state::{Machine, State};
 use crate::{Result, Saved, Store, StoreError, StoreOptions, Tail, damage};
 
@@ -24,14 +24,30 @@ pub(crate) fn new_volume_id() -> VolumeId {
 }
 
 /// The snapshot, and as much of the log after it as is sound.
-struct Replayed<M: Machine> {
+pub(crate) struct Replayed<M: Machine> {
     volume: VolumeId,
-    saved: Saved,
-    state: State<M>,
+    pub saved: Saved,
+    pub state: State<M>,
     pending: VecDeque<Pending<M::Change>>,
-    end: LogOffset,
+    pub end: LogOffset,
     /// What ended the replay before the end of the files.
-    flaw: Option<StoreError>,
+    pub flaw: Option<StoreError>,
+}
+
+impl<M: Machine> Replayed<M> {
+    /// Fails if the replay has ended at damage instead.
+    pub fn has_torn_tail(&mut self, root: &Dir, log: &Log, marks: Option<Marks>) -> Result<bool> {
+        let known_synced = marks.unwrap_or_default().synced.max(self.saved.applied);
+        match self.flaw.take() {
+            Some(damage) if self.end < known_synced => Err(damage),
+            None if self.end < known_synced => Err(log.missing(self.end)),
+            Some(damage) if marks.is_none() => {
+                let reason = format!("without it a torn tail cannot be told from damage, and {damage}");
+                Err(StoreError::DamagedFile { file: root.path_of(checkpoint::NAME), reason })
+            }
+            flaw => Ok(flaw.is_some()),
+        }
+    }
 }
 
 impl<M: Machine> Store<M> {
@@ -44,20 +60,13 @@ impl<M: Machine> Store<M> {
         }
         let log = Log::open(log_dir, options.segment_bytes)?;
         let marks = Checkpoint::read(&root)?;
-        let Replayed { volume, saved, state, pending, end, flaw } =
-            replay::<M>(&root, &log, marks.unwrap_or_default())?;
-
-        let known_synced = marks.unwrap_or_default().synced.max(saved.applied);
-        match flaw {
-            Some(damage) if end < known_synced => return Err(damage),
-            None if end < known_synced => return Err(log.missing(end)),
-            Some(damage) if marks.is_none() => {
-                let reason = format!("without it a torn tail cannot be told from damage, and {damage}");
-                return Err(StoreError::DamagedFile { file: root.path_of(checkpoint::NAME), reason });
-            }
-            Some(_) => tracing::warn!(offset = %end, bytes = log.end().since(end), "cutting the log's torn tail"),
-            None => {}
+        let mut replayed = replay::<M>(&root, &log, snapshot::read(&root)?, marks.unwrap_or_default())?;
+        let is_torn = replayed.has_torn_tail(&root, &log, marks)?;
+        let Replayed { volume, saved, state, pending, end, .. } = replayed;
+        if is_torn {
+            tracing::warn!(offset = %end, bytes = log.end().since(end), "cutting the log's torn tail");
         }
+        let known_synced = marks.unwrap_or_default().synced.max(saved.applied);
         let gaps = log.gaps(state.start, saved.applied);
         // A new store needs its checkpoint before its first segment, whose header a crash may tear.
         let mut checkpoint = Checkpoint::start(&root, marks.unwrap_or_default())?;
@@ -92,7 +101,7 @@ impl<M: Machine> Store<M> {
 
     /// Replaces what is in memory with the snapshot and the log, which is known to be whole.
     pub(crate) fn reload(&self, saved: &mut Saved, tail: &mut Tail<M>, marks: Marks) -> Result<()> {
-        let replayed = replay::<M>(&self.root, &self.log, marks)?;
+        let replayed = replay::<M>(&self.root, &self.log, snapshot::read(&self.root)?, marks)?;
         if let Some(damage) = replayed.flaw {
             return Err(damage);
         }
@@ -103,8 +112,8 @@ impl<M: Machine> Store<M> {
     }
 }
 
-fn replay<M: Machine>(root: &Dir, log: &Log, marks: Marks) -> Result<Replayed<M>> {
-    let found = snapshot::read::<M>(root)?;
+/// Changes nothing on the disk.
+pub(crate) fn replay<M: Machine>(root: &Dir, log: &Log, found: Found<M>, marks: Marks) -> Result<Replayed<M>> {
     let Snapshot { volume, mut state } = match (found.newest, log.first_segment()) {
         (Some(snapshot), _) => snapshot,
         (None, first) if first.map_or(found.files == 0, |base| base == LogOffset(0)) => {

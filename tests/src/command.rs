@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
@@ -13,6 +14,7 @@ use crate::{Credentials, PATIENCE, Process, binary};
 pub struct Gantry {
     options: Vec<OsString>,
     variables: Vec<(&'static str, OsString)>,
+    patience: Option<Duration>,
 }
 
 #[derive(Debug)]
@@ -35,6 +37,10 @@ impl Gantry {
     pub fn with_variable(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
         self.variables.push((name, value.as_ref().into()));
         self
+    }
+
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience: Some(patience), ..self }
     }
 
     pub fn as_user(&self, Credentials { access_key, secret_key }: &Credentials) -> Self {
@@ -63,7 +69,8 @@ impl Gantry {
         let mut pipe = child.stdin.take().expect("it is piped");
         // The command need not read it.
         let feed = async move { drop(pipe.write_all(input.as_ref()).await) };
-        let ((), output) = tokio::join!(feed, tokio::time::timeout(PATIENCE, child.wait_with_output()));
+        let ((), output) =
+            tokio::join!(feed, tokio::time::timeout(self.patience.unwrap_or(PATIENCE), child.wait_with_output()));
         let output = output.unwrap_or_else(|_| panic!("gantry {arguments} hangs")).expect("its output");
         let [out, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         Outcome { code: output.status.code().expect("it ends by itself"), out, errors }

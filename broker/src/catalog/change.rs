@@ -90,6 +90,12 @@ pub enum Change {
     DeleteUser {
         name: String,
     },
+    /// A queue that never had a message gives this offset to its first.
+    StartQueue {
+        topic: String,
+        queue_id: u32,
+        first: QueueOffset,
+    },
 }
 
 /// What an empty store starts with.
@@ -229,6 +235,7 @@ impl Machine for Catalog {
             Change::Adopted(adopted) => self.adopted.merge(adopted),
             Change::PutUser(user) => drop(self.users.insert(user.username.clone(), Arc::new(user.into()))),
             Change::DeleteUser { name } => drop(self.users.remove(&name)),
+            Change::StartQueue { .. } => {}
         }
     }
 
@@ -236,6 +243,7 @@ impl Machine for Catalog {
         match change {
             Change::DeleteTopic { name } => vec![QueueEdit::DeleteTopic(name)],
             Change::Initialise(import) => import.queue_starts(),
+            &Change::StartQueue { ref topic, queue_id, first } => vec![QueueEdit::StartAt { topic, queue_id, first }],
             _ => Vec::new(),
         }
     }

@@ -27,8 +27,8 @@ const APACHE_BITMAP_BITS: u32 = 112;
 #[derive(Debug, thiserror::Error)]
 #[error("cannot seed the empty store from {file:?}: {reason}; repair the file or remove it")]
 pub struct ImportError {
-    file: PathBuf,
-    reason: String,
+    pub file: PathBuf,
+    pub reason: String,
 }
 
 impl Catalog {
@@ -121,13 +121,21 @@ impl Export {
 
 /// Reads whichever of the files exist.
 pub fn import(dir: &Path) -> Result<Import, ImportError> {
+    let (import, unfit) = import_what_fits(dir)?;
+    unfit.into_iter().next().map_or(Ok(import), Err)
+}
+
+/// Leaves out the topics and groups that a broker would refuse, and says why for each.
+pub fn import_what_fits(dir: &Path) -> Result<(Import, Vec<ImportError>), ImportError> {
     let invalid = |name: &str, reason: String| ImportError { file: dir.join(name), reason };
-    let mut import = Import::default();
+    let (mut import, mut unfit) = (Import::default(), Vec::new());
     for (name, config) in read::<TopicConfigTable>(dir, TOPICS)?.topic_config_table {
         if !topics::is_reserved(&name) {
             let config = TopicConfig { topic_name: name, ..config };
-            topics::validate(&config).map_err(|reason| invalid(TOPICS, reason))?;
-            import.topics.push(config);
+            match topics::validate(&config) {
+                Ok(()) => import.topics.push(config),
+                Err(reason) => unfit.push(invalid(TOPICS, reason)),
+            }
         }
     }
     let groups = read::<SubscriptionGroupTable>(dir, GROUPS)?;
@@ -141,7 +149,10 @@ pub fn import(dir: &Path) -> Result<Import, ImportError> {
         import.filters.insert(topic, expressions.collect());
     }
     for (name, config) in groups.subscription_group_table {
-        gantry_protocol::name::validate_group(&name).map_err(|error| invalid(GROUPS, error.to_string()))?;
+        if let Err(error) = gantry_protocol::name::validate_group(&name) {
+            unfit.push(invalid(GROUPS, error.to_string()));
+            continue;
+        }
         import
             .groups
             .push(Group { config: SubscriptionGroupConfig { group_name: name, ..config }, created_at: LogOffset(0) });
@@ -156,10 +167,11 @@ pub fn import(dir: &Path) -> Result<Import, ImportError> {
         let stored = queues.into_iter().filter_map(|(id, offset)| Some((id, QueueOffset(offset.try_into().ok()?))));
         slot(slot(&mut import.offsets, topic), group).extend(stored);
     }
-    Ok(import)
+    Ok((import, unfit))
 }
 
-fn read<T: Default + DeserializeOwned>(dir: &Path, name: &str) -> Result<T, ImportError> {
+/// One file. If it does not exist, the table is empty.
+pub fn read<T: Default + DeserializeOwned>(dir: &Path, name: &str) -> Result<T, ImportError> {
     let file = dir.join(name);
     let reason = match fs::read(&file).map(|bytes| fastjson::from_slice(&bytes)) {
         Ok(Ok(table)) => return Ok(table),

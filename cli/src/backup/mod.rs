@@ -15,8 +15,12 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use self::file::{Contents, Saved};
+pub use self::file::Contents;
+use self::file::Saved;
+pub use self::plan::Item;
+pub use self::put::put;
 pub use self::restore::{Restore, restore};
+pub use self::take::contents;
 use crate::exit::Exit;
 use crate::output::units::{count, list, now_ms};
 use crate::output::{self, Output};
@@ -25,7 +29,7 @@ use crate::reach::{Reach, Target};
 /// In the order in which they depend on each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
-enum Part {
+pub enum Part {
     Topics,
     Groups,
     Offsets,
@@ -65,7 +69,7 @@ pub async fn back_up(Backup { file, scope, output, target }: Backup) -> Result<(
     let masters = reach.masters_named(&scope.sets).await?;
     let mut sets = plan::Sets::new();
     for master in &masters {
-        sets.insert(master.name().to_owned(), take::contents(&reach, master, &scope).await?);
+        sets.insert(master.name().to_owned(), contents(&reach, master, &scope.without).await?);
     }
     if sets.values().flat_map(|set| set.users.values()).any(|user| user.password.reveal().is_empty()) {
         let why = "passwords are given only to a holder of the cluster's key; use --cluster-key, or --without users";

@@ -140,7 +140,7 @@ async fn compare<'a>(
         // Reading users takes rights that a file without any has no need of.
         let without =
             Vec::from_iter(wanted.users.is_empty().then_some(Part::Users).into_iter().chain(scope.without.clone()));
-        let mut present = take::contents(reach, master, &Scope { without, sets: Vec::new() }).await?;
+        let mut present = take::contents(reach, master, &without).await?;
         if scope.has(Part::Offsets) {
             drop_orphans(&mut wanted, &present, scope);
             if let lowered @ 1.. = lower_to_backup(master, &mut wanted.offsets, &present, saved.taken_ms).await? {
@@ -201,7 +201,7 @@ async fn carry_out(mut steps: Vec<Step<'_>>, report: &mut Report) {
     let turn = |(_, _, item): &Step<'_>| (item.part(), matches!(item, Item::Forbidden { .. }));
     steps.sort_by_key(turn);
     for together in steps.chunk_by(|one, next| turn(one) == turn(next)) {
-        let puts = stream::iter(together).map(|(master, _, item)| put::put(master, item));
+        let puts = stream::iter(together).map(|(master, _, item)| put(master, item));
         let outcomes: Vec<_> = puts.buffered(AT_ONCE).collect().await;
         for ((master, state, item), outcome) in together.iter().zip(outcomes) {
             let Err(error) = outcome else { continue };

@@ -10,21 +10,22 @@ use gantry_protocol::{Command, QueueOffset};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use super::Part;
 use super::file::{Contents, Offsets};
-use super::{Part, Scope};
 use crate::output::note;
 use crate::reach::{Master, Reach};
 use crate::{group, topic};
 
 /// Without what brokers make by themselves. A password that the broker does not tell is empty.
-pub async fn contents(reach: &Reach, master: &Master, scope: &Scope) -> Result<Contents> {
+pub async fn contents(reach: &Reach, master: &Master, without: &[Part]) -> Result<Contents> {
+    let has = |part| !without.contains(&part);
     let read = async {
         let mut contents = Contents::default();
-        if scope.has(Part::Topics) {
+        if has(Part::Topics) {
             contents.topics = topic::all_on(master).await?;
             contents.topics.retain(|name, _| !topic::is_built_in(master, name));
         }
-        if scope.has(Part::Groups) {
+        if has(Part::Groups) {
             let all = group::all_on(master).await?;
             let groups = all.subscription_group_table.into_iter().filter(|(name, _)| !group::is_built_in(name));
             contents.groups = groups.map(|(name, config)| (name, without_defaults(config))).collect();
@@ -34,12 +35,12 @@ pub async fn contents(reach: &Reach, master: &Master, scope: &Scope) -> Result<C
                 }
             }
         }
-        if scope.has(Part::Users) {
+        if has(Part::Users) {
             let users = if reach.is_member() { users_for_member(master).await } else { users(master).await };
             contents.users = users.context("cannot read the users, which --without users leaves out")?;
             contents.users.values_mut().for_each(sort_policies);
         }
-        if scope.has(Part::Offsets) {
+        if has(Part::Offsets) {
             contents.offsets = offsets(master).await?;
         }
         anyhow::Ok(contents)

@@ -161,6 +161,13 @@ pub struct Brokers {
     /// Lets the operator choose `sets` by the load. Leave it out if an HPA or KEDA does that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub autoscaling: Option<Autoscaling>,
+    /// More nameservers to register with, each as host:port, such as those of an Apache cluster that this one takes over.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(
+        length(max = 16),
+        inner(length(max = 260), pattern(r"^([-.a-zA-Z0-9]+|\[[:0-9a-fA-F]+\]):[0-9]{1,5}$"))
+    )]
+    pub external_name_servers: Vec<String>,
     /// The volume of each broker.
     pub storage: Storage,
     /// Keys of broker.conf. Values are strings, numbers or booleans.
@@ -178,6 +185,7 @@ impl Default for Brokers {
             replicas: 2,
             min_in_sync: 1,
             autoscaling: None,
+            external_name_servers: Vec::new(),
             storage: Storage::default(),
             config: Config::new(),
             pod: PodSettings::default(),

@@ -192,10 +192,10 @@ const OWNED_BROKER_KEYS: OwnedKeys = &[
         "the replicas of a set elect their master, and the operator sets that up",
     ),
     (
-        &["brokerIP1", "brokerIP2", "bindAddress", "listenPort", "haListenPort", "httpPort", "namesrvAddr"],
+        &["brokerIP1", "brokerIP2", "bindAddress", "listenPort", "haListenPort", "httpPort"],
         "the operator sets addresses and ports to match its Services",
     ),
-    (&["namesrvAddressServer"], "brokers register only with their own cluster's nameservers"),
+    (&["namesrvAddr", "namesrvAddressServer"], "give other nameservers in spec.brokers.externalNameServers"),
     (&["authenticationEnabled", "authorizationEnabled", "aclFile"], "it follows from spec.acl"),
     (&["initAuthenticationUser"], "its password would be in a ConfigMap; make a RocketMQUser with admin: true"),
     (&["startHidden"], "the operator decides when a set enters the routes"),

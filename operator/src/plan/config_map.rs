@@ -61,6 +61,8 @@ pub fn namesrv(cluster: &Cluster, settings: &Settings, observed: &Observed) -> M
 
 /// The keys that all replicas of a set share.
 pub fn broker_shared(cluster: &Cluster, settings: &Settings, set: &Set) -> Properties {
+    let own = names::namesrv_address(&names::namesrv_headless(&cluster.name), &cluster.namespace);
+    let nameservers = [&[own][..], &cluster.spec.brokers.external_name_servers].concat();
     secured(cluster, &settings.broker)
         .with_any("aclFile", cluster.spec.accounts_secret().map(|_| Mounted::Accounts.path(secret::ACCOUNTS_FILE)))
         .with("startHidden", set.index > 0)
@@ -69,7 +71,7 @@ pub fn broker_shared(cluster: &Cluster, settings: &Settings, set: &Set) -> Prope
         .with("listenPort", BROKER_PORT)
         .with("haListenPort", REPLICATION_PORT)
         .with("httpPort", HTTP_PORT)
-        .with("namesrvAddr", names::namesrv_address(&names::namesrv_headless(&cluster.name), &cluster.namespace))
+        .with("namesrvAddr", nameservers.join(";"))
         .with("storePathRootDir", format!("{DATA_DIR}/store"))
         .with("electionLease", format!("{}/{}", cluster.namespace, set.name))
 }

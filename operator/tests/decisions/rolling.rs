@@ -114,3 +114,11 @@ fn a_set_that_cannot_spare_a_replica_gets_a_stand_in_first() {
     world.elect(1, &[0, 1, 2]);
     assert_eq!(moves(&mut world), [format!("Delete Pod {SLAVE}")]);
 }
+
+#[test]
+fn external_nameservers_join_the_clusters_own_and_roll_the_brokers() {
+    let mut world = edited(json!({"brokers": {"externalNameServers": ["old-0:9876", "old-1:9876"]}}));
+    assert_eq!(moves(&mut world), [format!("Delete Pod {SLAVE}")]);
+    let file = world.object("ConfigMap", SET)["data"][format!("{SLAVE}.conf")].as_str().unwrap();
+    assert!(file.contains("namesrvAddr=demo-namesrv-headless.shop.svc:9876;old-0:9876;old-1:9876\n"), "{file}");
+}

@@ -10,18 +10,21 @@ use super::mapping::FileMapping;
 use super::{Disk, DiskFile, Mapping, Space, failed};
 use crate::{Result, StoreError};
 
-/// The machine's file system, with one store directory locked for this process.
+/// The machine's file system, with one store directory locked for this process, or else only for reading.
 pub(crate) struct RealDisk {
-    _lock: File,
+    lock: Option<File>,
 }
 
 impl RealDisk {
+    /// It creates nothing, and its files cannot be written.
+    pub const READ_ONLY: Self = Self { lock: None };
+
     pub fn lock(root: &Path) -> Result<Self> {
         fs::create_dir_all(root).map_err(failed("create", root))?;
         let path = root.join("lock");
         let lock = open(&path, true).map_err(failed("create", &path))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { _lock: lock }),
+            Ok(()) => Ok(Self { lock: Some(lock) }),
             Err(TryLockError::WouldBlock) => Err(StoreError::Locked(root.to_owned())),
             Err(TryLockError::Error(cause)) => Err(failed("lock", &path)(cause)),
         }
@@ -34,7 +37,7 @@ fn open(path: &Path, create: bool) -> io::Result<File> {
 
 impl Disk for RealDisk {
     fn open(&self, path: &Path, create: bool) -> io::Result<Arc<dyn DiskFile>> {
-        Ok(Arc::new(open(path, create)?))
+        Ok(Arc::new(if self.lock.is_some() { open(path, create) } else { File::open(path) }?))
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
@@ -42,7 +45,7 @@ impl Disk for RealDisk {
     }
 
     fn create_dir(&self, dir: &Path) -> io::Result<()> {
-        if dir.is_dir() {
+        if self.lock.is_none() || dir.is_dir() {
             return Ok(());
         }
         fs::create_dir_all(dir)?;

@@ -11,6 +11,7 @@ mod degraded;
 mod example;
 mod failover;
 mod monitoring;
+mod moving;
 mod nameservers;
 mod recovery;
 mod rolling;

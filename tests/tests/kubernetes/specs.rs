@@ -54,8 +54,9 @@ fn a_bad_spec_is_refused_with_a_sentence_that_says_what_to_change() {
         (json!({"listeners": [{"name": "headless", "type": "NodePort"}]}), "name a listener with"),
         (
             json!({"brokers": {"config": {"namesrvAddressServer": "http://localhost"}}}),
-            "their own cluster's nameservers",
+            "spec.brokers.externalNameServers",
         ),
+        (json!({"brokers": {"externalNameServers": ["a:1;b:2"]}}), "externalNameServers[0] in body should match"),
         (json!({"brokers": {"priorityClassName": "system-node-critical"}}), "choose a priority class of your own"),
         (json!({"brokers": {"securityContext": {"seLinuxOptions": {"type": "spc_t"}}}}), "pods stay confined"),
         (json!({"nameServers": {"affinity": {"podAntiAffinity": everywhere}}}), "keep others' pods off nodes"),

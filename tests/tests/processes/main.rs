@@ -38,6 +38,7 @@ mod housekeeping;
 mod impossible;
 mod ledger;
 mod metrics;
+mod moving;
 mod nameserver;
 mod pop;
 mod pulling;

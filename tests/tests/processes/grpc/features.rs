@@ -42,7 +42,8 @@ async fn a_simple_consumer_gets_each_kind_of_message(sdk: Sdk) {
     client.subscribe(&stage.simple_group("by-sql", "plain").await.sql("price > 50")).await;
     assert_eq!(bodies(&client.receive(1).await), ["dear"]);
 
-    let in_order = SubscriptionGroupConfig { consume_message_orderly: true, ..SubscriptionGroupConfig::new("in-order") };
+    let in_order =
+        SubscriptionGroupConfig { consume_message_orderly: true, ..SubscriptionGroupConfig::new("in-order") };
     client.subscribe(&stage.group(in_order, "steps").await.style(Style::Lite)).await;
     let step = |body| Letter { group: Some("order-1".into()), ..Letter::new("steps", body) };
     client.send(&step("first")).await;
@@ -74,7 +75,8 @@ async fn a_simple_consumer_gets_each_kind_of_message(sdk: Sdk) {
 }
 
 async fn a_push_consumer_retries_keeps_order_and_gives_up(sdk: Sdk) {
-    let stage = Stage::start(&format!("defaultInvisibleTimeMills={LEASE_MS}"), &[("jobs", "NORMAL"), ("steps", "FIFO")]).await;
+    let stage =
+        Stage::start(&format!("defaultInvisibleTimeMills={LEASE_MS}"), &[("jobs", "NORMAL"), ("steps", "FIFO")]).await;
     let (mut client, broker) = (stage.driver(sdk).await, stage.cluster.broker.admin());
     let group = |name, consume_message_orderly| {
         let mut group = SubscriptionGroupConfig {

@@ -1,11 +1,11 @@
 //! The status code of each kind of mistake, which is that of Apache's proxy.
 
-use gantry_grpc::{Code, routes};
 use gantry_grpc::api::{
     AckEntry, AckMessageRequest, ChangeInvisibleDurationRequest, ClientType, EndTransactionRequest, Filter, FilterType,
     Message, MessageQueue, QueryAssignmentRequest, QueryRouteRequest, ReceiveMessageRequest, ReceiveMessageResponse,
     Resource, Settings, Subscription, SystemProperties, TelemetryCommand, Time,
 };
+use gantry_grpc::{Code, routes};
 use gantry_protocol::body::SubscriptionGroupConfig;
 use gantry_tests::grpc::{Line, framed};
 use gantry_tests::now_ms;
@@ -60,10 +60,14 @@ fn bad_receives() -> Vec<Case> {
 }
 
 fn other_mistakes(endpoint: &str, is_apache: bool) -> Vec<Case> {
-    let (group, topic, endpoints) = (Resource::named("billing"), Resource::named("orders"), routes::endpoints(endpoint));
+    let (group, topic, endpoints) =
+        (Resource::named("billing"), Resource::named("orders"), routes::endpoints(endpoint));
     let route = |topic| framed(&QueryRouteRequest { topic: Resource::named(topic), endpoints: endpoints.clone() });
-    let assignment =
-        QueryAssignmentRequest { topic: Resource::named("nowhere"), group: group.clone(), endpoints: endpoints.clone() };
+    let assignment = QueryAssignmentRequest {
+        topic: Resource::named("nowhere"),
+        group: group.clone(),
+        endpoints: endpoints.clone(),
+    };
     let end = EndTransactionRequest { topic: topic.clone(), ..EndTransactionRequest::default() };
     let change = ChangeInvisibleDurationRequest {
         group: group.clone(),
@@ -85,7 +89,8 @@ fn other_mistakes(endpoint: &str, is_apache: bool) -> Vec<Case> {
 
 #[tokio::test]
 async fn each_mistake_has_its_code_and_a_simple_consumer_reads_whichever_queue_has_messages() {
-    let stage = Stage::start("autoCreateTopicEnable=false autoCreateSubscriptionGroup=false", &[("orders", "NORMAL")]).await;
+    let stage =
+        Stage::start("autoCreateTopicEnable=false autoCreateSubscriptionGroup=false", &[("orders", "NORMAL")]).await;
     stage.simple_group("billing", "orders").await;
     let disabled = SubscriptionGroupConfig { consume_enable: false, ..SubscriptionGroupConfig::new("disabled") };
     stage.group(disabled, "orders").await;
