@@ -620,16 +620,16 @@ spec:
                         - message: 'remove listenPort: the operator sets addresses and ports to match its Services'
                           rule: 'false'
                       namesrvAddr:
-                        description: 'Not allowed: the operator sets addresses and ports to match its Services.'
+                        description: 'Not allowed: give other nameservers in spec.brokers.externalNameServers.'
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
-                        - message: 'remove namesrvAddr: the operator sets addresses and ports to match its Services'
+                        - message: 'remove namesrvAddr: give other nameservers in spec.brokers.externalNameServers'
                           rule: 'false'
                       namesrvAddressServer:
-                        description: 'Not allowed: brokers register only with their own cluster''s nameservers.'
+                        description: 'Not allowed: give other nameservers in spec.brokers.externalNameServers.'
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
-                        - message: 'remove namesrvAddressServer: brokers register only with their own cluster''s nameservers'
+                        - message: 'remove namesrvAddressServer: give other nameservers in spec.brokers.externalNameServers'
                           rule: 'false'
                       nodeName:
                         description: 'Not allowed: the replicas of a set elect their master, and the operator sets that up.'
@@ -756,6 +756,14 @@ spec:
                     x-kubernetes-validations:
                     - message: remove POD_NAME, GANTRY_POD_IP, GANTRY_NODE_NAME and NAMESRV_ADDR, which the operator decides
                       rule: self.all(v, !(v.name in ['POD_NAME', 'GANTRY_POD_IP', 'GANTRY_NODE_NAME', 'NAMESRV_ADDR']))
+                  externalNameServers:
+                    description: More nameservers to register with, each as host:port, such as those of an Apache cluster that this one takes over.
+                    items:
+                      maxLength: 260
+                      pattern: ^([-.a-zA-Z0-9]+|\[[:0-9a-fA-F]+\]):[0-9]{1,5}$
+                      type: string
+                    maxItems: 16
+                    type: array
                   minInSync:
                     default: 1
                     description: A set refuses sends while fewer replicas than this are in sync, the master included.
