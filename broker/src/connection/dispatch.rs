@@ -23,6 +23,8 @@ use crate::refusal::{Answer, Refusal};
 /// Sends that came together are appended in one write, up to about this much.
 const MAX_SENDS_BYTES: usize = 1 << 20;
 const USUAL_BURST: usize = 512;
+/// Answers are written once they are this large, so that the client works on them while the next are made.
+const EARLY_WRITE_BYTES: usize = 48 << 10;
 /// An overloaded broker still takes requests up to this size, other than sends.
 const SMALL_REQUEST_BYTES: usize = 64 << 10;
 
@@ -145,14 +147,15 @@ impl Dispatcher {
         }
     }
 
-    /// Returns the frames for which there was no room.
+    /// Returns the frames that it has not started.
     fn dispatch_frames(&mut self, bytes: &Bytes, now: Instant) -> Result<Bytes, FrameError> {
         let (mut rest, mut sends, mut used) = (&bytes[..], Vec::new(), false);
         // New requests must not overtake those that wait.
         let serves = !self.itinerary.has_waiting() && self.context.node.master() == Master::Here;
-        let is_overloaded = self.is_overloaded();
+        let (is_overloaded, enough) = (self.is_overloaded(), self.output.len() + EARLY_WRITE_BYTES);
         let result = loop {
-            let Some(raw) = next_frame(rest)?.filter(|_| self.has_room()) else { break Ok(bytes.slice_ref(rest)) };
+            let goes_on = self.has_room() && self.output.len() < enough;
+            let Some(raw) = next_frame(rest)?.filter(|_| goes_on) else { break Ok(bytes.slice_ref(rest)) };
             rest = &rest[raw.len()..];
             // Most are sends, so each is parsed where a send would stay.
             let (_, frame) = sends.push_mut((raw, Frame::default()));

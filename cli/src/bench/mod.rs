@@ -1,12 +1,13 @@
 //! `gantry bench`: a load generator for any RocketMQ server.
 //!
-//! It finds its `queues`, runs `sender`s and `reader`s on them, and keeps a `tally` of what they see.
+//! It finds its `queues`, runs `sender`s and `reader`s on them, each with its `wire`, and keeps a `tally` of what they see.
 
 mod pace;
 mod queues;
 mod reader;
 mod sender;
 mod tally;
+mod wire;
 
 use std::io::Write;
 use std::sync::Arc;
@@ -100,7 +101,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     };
     let mut readers = Vec::new();
     for (master, stretch) in masters.iter().filter_map(|master| Some((master, stretch?))) {
-        readers.extend(Reader::for_each_queue(&reach, master, &group, stretch).await?);
+        readers.push(Reader::connect(&reach, master.clone(), group.clone(), stretch).await?);
     }
     let mut senders = Vec::new();
     if let Work::Send(load) = &work {

@@ -4,35 +4,31 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Instant, UNIX_EPOCH};
 
-use anyhow::{Context, Result, bail, ensure};
-use bytes::{Buf, BytesMut};
-use gantry_acl::Credentials;
+use anyhow::{Context, Result};
 use gantry_protocol::code::{request, response};
-use gantry_protocol::{Command, Frame, FrameWriter, next_frame};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 
 use super::pace::Pace;
 use super::queues::Master;
 use super::tally::Tally;
-use crate::reach::{CALL_PATIENCE, Reach, Stream};
+use super::wire::Wire;
+use crate::reach::Reach;
 
 /// Sends are encoded about this far ahead of the socket.
 const OUTPUT_BYTES: usize = 128 << 10;
-const READ_BYTES: usize = 64 << 10;
 const HEX: &[u8; 16] = b"0123456789ABCDEF";
 
 pub struct Sender {
-    stream: Stream,
+    wire: Wire,
     encoder: Encoder,
     window: usize,
 }
 
 impl Sender {
     pub async fn connect(reach: &Reach, master: Master, size: usize, window: usize) -> Result<Self> {
-        let (stream, body) = (reach.dial(&master.address).await?, Vec::from_iter((0..size).map(|_| fastrand::u8(..))));
-        let encoder = Encoder { master, body, properties: String::new(), credentials: reach.credentials.clone() };
-        Ok(Self { stream, encoder, window })
+        let (wire, body) =
+            (Wire::connect(reach, &master.address).await?, (0..size).map(|_| fastrand::u8(..)).collect());
+        Ok(Self { wire, encoder: Encoder { master, body, properties: String::new() }, window })
     }
 
     /// Returns once every send has been answered.
@@ -42,67 +38,40 @@ impl Sender {
     }
 
     async fn exchange(self, pace: &Pace, tally: &Tally, stop: &CancellationToken) -> Result<()> {
-        let Self { stream, mut encoder, window } = self;
-        let (mut reader, mut writer) = tokio::io::split(stream);
-        let (mut input, mut output, mut written) = (BytesMut::new(), Vec::new(), 0);
-        let (mut flights, mut ticks, mut unflushed) = (Flights::default(), pace.ticks.subscribe(), false);
-        let (mut silence, mut was_answered) = (tokio::time::interval(CALL_PATIENCE), true);
+        let Self { mut wire, mut encoder, window } = self;
+        let (mut flights, mut ticks) = (Flights::default(), pace.ticks.subscribe());
         loop {
-            if written == output.len() && !stop.is_cancelled() {
-                output.clear();
-                written = 0;
+            if wire.is_written() && !stop.is_cancelled() {
                 let (now, born_ms) = (Instant::now(), UNIX_EPOCH.elapsed()?.as_millis() as u64);
                 for number in pace.take((window - flights.open).min(1 + OUTPUT_BYTES / encoder.body.len()), now) {
                     let intended = pace.intended(number, now);
-                    encoder.encode(flights.depart(intended), number, tally.stamp(intended), born_ms, &mut output)?;
+                    encoder.encode(flights.depart(intended), number, tally.stamp(intended), born_ms, &mut wire)?;
                 }
             }
             if flights.open == 0 && (stop.is_cancelled() || pace.is_over()) {
                 return Ok(());
             }
-            input.reserve(READ_BYTES);
-            let write = async {
-                if written < output.len() {
-                    writer.write(&output[written..]).await
-                } else {
-                    writer.flush().await.map(|()| 0)
-                }
-            };
             tokio::select! {
                 biased;
-                count = write, if written < output.len() || unflushed => {
-                    let count = count?;
-                    (written, unflushed) = (written + count, count > 0);
-                }
-                count = reader.read_buf(&mut input) => {
-                    ensure!(count? > 0, "the broker closed the connection");
-                    take_answers(&mut input, &mut flights, tally)?;
-                    was_answered = true;
-                }
+                advanced = wire.advance(flights.open > 0) => advanced?,
                 _ = ticks.changed() => {}
-                _ = silence.tick() => if !std::mem::take(&mut was_answered) && flights.open > 0 {
-                    bail!("the broker has answered nothing for {CALL_PATIENCE:?}");
-                },
                 () = stop.cancelled(), if flights.open == 0 => {}
             }
+            take_answers(&mut wire, &mut flights, tally)?;
         }
     }
 }
 
-fn take_answers(input: &mut BytesMut, flights: &mut Flights, tally: &Tally) -> Result<()> {
+fn take_answers(wire: &mut Wire, flights: &mut Flights, tally: &Tally) -> Result<()> {
     let (now, mut counts) = (Instant::now(), tally.counts.lock());
-    while let Some(bytes) = next_frame(input)? {
-        let (mut frame, len) = (Frame::default(), bytes.len());
-        frame.fill(bytes)?;
-        match frame.is_response().then(|| flights.arrive(frame.opaque)).flatten() {
-            Some(intended) if frame.code == response::SUCCESS => counts.acknowledged(now - intended),
-            Some(_) => counts.refused(frame.code, frame.remark.as_deref().unwrap_or_default()),
+    wire.answers(|answer| {
+        match flights.arrive(answer.opaque) {
+            Some(intended) if answer.code == response::SUCCESS => counts.acknowledged(now - intended),
+            Some(_) => counts.refused(answer.code, answer.remark.as_deref().unwrap_or_default()),
             None => {}
         }
-        drop(frame);
-        input.advance(len);
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 /// The sends that wait for an answer. Opaques count up, and answers may come in any order.
@@ -134,36 +103,31 @@ struct Encoder {
     master: Master,
     body: Vec<u8>,
     properties: String,
-    credentials: Option<Credentials>,
 }
 
 impl Encoder {
-    fn encode(&mut self, opaque: i32, number: u64, stamp: [u8; 16], born_ms: u64, out: &mut Vec<u8>) -> Result<()> {
+    fn encode(&mut self, opaque: i32, number: u64, stamp: [u8; 16], born_ms: u64, wire: &mut Wire) -> Result<()> {
         let (topic, queue_id) = &self.master.queues[opaque as u32 as usize % self.master.queues.len()];
         self.body[..stamp.len()].copy_from_slice(&stamp);
         let key = (u128::from_be_bytes(stamp) >> 64 << 64 | u128::from(number)).to_be_bytes();
         let digits = key.map(|byte| [HEX[usize::from(byte >> 4)], HEX[usize::from(byte & 0xf)]]);
         self.properties.clear();
         self.properties.extend(["UNIQ_KEY\x01", str::from_utf8(digits.as_flattened())?, "\x02WAIT\x01true\x02"]);
-        let start = out.len();
-        FrameWriter::request(out, request::SEND_MESSAGE_V2, opaque)
-            .field("a", "gantry-bench")
-            .field("b", &**topic)
-            .field("c", "TBW102")
-            .field("d", "4")
-            .field("e", queue_id)
-            .field("f", "0")
-            .field("g", born_ms)
-            .field("h", "0")
-            .field("i", &self.properties)
-            .field("j", "0")
-            .field("k", "false")
-            .field("m", "false")
-            .finish(&self.body);
-        if let Some(credentials) = &self.credentials {
-            credentials.sign(Command::parse(&out.split_off(start).into())?).encode(out);
-        }
-        Ok(())
+        wire.request(request::SEND_MESSAGE_V2, opaque, |send| {
+            send.field("a", "gantry-bench")
+                .field("b", &**topic)
+                .field("c", "TBW102")
+                .field("d", "4")
+                .field("e", queue_id)
+                .field("f", "0")
+                .field("g", born_ms)
+                .field("h", "0")
+                .field("i", &self.properties)
+                .field("j", "0")
+                .field("k", "false")
+                .field("m", "false")
+                .finish(&self.body);
+        })
     }
 }
 
