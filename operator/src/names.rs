@@ -11,6 +11,8 @@ pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const CLUSTER_LABEL: &str = "rocketmq.gantry.dev/cluster";
 pub const SET_LABEL: &str = "rocketmq.gantry.dev/set";
 pub const ROLE_LABEL: &str = "rocketmq.gantry.dev/role";
+/// On a broker pod: `true` while its set has the cluster's users and topics, and so can give gRPC clients their routes.
+pub const IN_SERVICE_LABEL: &str = "rocketmq.gantry.dev/in-service";
 /// On the Services of a listener.
 pub const LISTENER_LABEL: &str = "rocketmq.gantry.dev/listener";
 /// On a user's Secret: the user's cluster.
@@ -43,6 +45,7 @@ pub const BROKER_PORT: i32 = 10911;
 pub const VIP_PORT: i32 = BROKER_PORT - 2;
 pub const REPLICATION_PORT: i32 = BROKER_PORT + 1;
 pub const HTTP_PORT: i32 = 8080;
+pub const GRPC_PORT: i32 = 8081;
 
 /// The nameservers' Deployment, ConfigMap, disruption budget and the Service for clients.
 pub fn namesrv(cluster: &str) -> String {
@@ -52,6 +55,11 @@ pub fn namesrv(cluster: &str) -> String {
 /// The Service through which brokers find every nameserver pod.
 pub fn namesrv_headless(cluster: &str) -> String {
     format!("{cluster}-namesrv-headless")
+}
+
+/// The Service that gRPC clients are configured with.
+pub fn grpc(cluster: &str) -> String {
+    format!("{cluster}-grpc")
 }
 
 pub fn replication_secret(cluster: &str) -> String {
@@ -89,6 +97,10 @@ pub fn listener_port_name(listener: &str) -> String {
 /// A nameserver Service's address from any namespace, whatever the cluster's DNS domain is.
 pub fn namesrv_address(service: &str, namespace: &str) -> String {
     format!("{service}.{namespace}.svc:{NAMESRV_PORT}")
+}
+
+pub fn grpc_address(cluster: &str, namespace: &str) -> String {
+    format!("{}.{namespace}.svc:{GRPC_PORT}", grpc(cluster))
 }
 
 /// The number in a name that begins with `parent` and a hyphen.

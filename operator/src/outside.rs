@@ -1,6 +1,7 @@
 //! The addresses that clients outside Kubernetes are given, and whether they work yet. It is pure.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
 
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::ResourceExt;
@@ -8,14 +9,21 @@ use kube::ResourceExt;
 use crate::cluster::Cluster;
 use crate::crd::{Listener, ListenerStatus, ListenerType, OutsideServiceStatus, Overrides, TARGET};
 use crate::health::{Health, health};
-use crate::names::{self, BROKER_PORT, Fate, NAMESRV_PORT, Set};
+use crate::names::{self, BROKER_PORT, Fate, GRPC_PORT, NAMESRV_PORT, Set};
 use crate::observed::Observed;
+
+#[derive(Clone, Copy)]
+pub enum Behind<'a> {
+    NameServers,
+    /// Any broker that is in service.
+    Grpc,
+    Broker(&'a Set),
+}
 
 /// One of a listener's Services.
 pub struct Entrance<'a> {
     pub listener: &'a Listener,
-    /// `None` for the nameservers.
-    pub set: Option<&'a Set>,
+    pub behind: Behind<'a>,
     /// The Service that leads to the same pods from inside.
     pub target: String,
     pub overrides: Option<&'a Overrides>,
@@ -23,19 +31,24 @@ pub struct Entrance<'a> {
 
 impl<'a> Entrance<'a> {
     pub fn bootstrap(cluster: &Cluster, listener: &'a Listener) -> Self {
-        Self { listener, set: None, target: names::namesrv(&cluster.name), overrides: listener.bootstrap.as_ref() }
+        let target = names::namesrv(&cluster.name);
+        Self { listener, behind: Behind::NameServers, target, overrides: listener.bootstrap.as_ref() }
+    }
+
+    fn grpc(cluster: &Cluster, listener: &'a Listener) -> Self {
+        Self { listener, behind: Behind::Grpc, target: names::grpc(&cluster.name), overrides: listener.grpc.as_ref() }
     }
 
     pub fn of_set(listener: &'a Listener, set: &'a Set) -> impl Iterator<Item = Self> {
         set.replicas().map(move |(replica, target)| {
             let own = listener.brokers.iter().find(|broker| (broker.set, broker.replica) == (set.index, replica.0));
-            Self { listener, set: Some(set), target, overrides: own.map(|own| &own.overrides) }
+            Self { listener, behind: Behind::Broker(set), target, overrides: own.map(|own| &own.overrides) }
         })
     }
 
     pub fn all(cluster: &'a Cluster, listener: &'a Listener) -> impl Iterator<Item = Self> {
         let brokers = cluster.all_sets.iter().flat_map(move |set| Self::of_set(listener, set));
-        [Self::bootstrap(cluster, listener)].into_iter().chain(brokers)
+        [Self::bootstrap(cluster, listener), Self::grpc(cluster, listener)].into_iter().chain(brokers)
     }
 
     pub fn service(&self) -> String {
@@ -43,7 +56,15 @@ impl<'a> Entrance<'a> {
     }
 
     pub fn port(&self) -> i32 {
-        if self.set.is_some() { BROKER_PORT } else { NAMESRV_PORT }
+        match self.behind {
+            Behind::NameServers => NAMESRV_PORT,
+            Behind::Grpc => GRPC_PORT,
+            Behind::Broker(_) => BROKER_PORT,
+        }
+    }
+
+    fn set(&self) -> Option<&'a Set> {
+        if let Behind::Broker(set) = self.behind { Some(set) } else { None }
     }
 
     /// What was last reported of it.
@@ -53,15 +74,15 @@ impl<'a> Entrance<'a> {
         listener.services.iter().find(|service| service.name == name)
     }
 
-    /// `host:port`, or for the nameservers a list of them; or what is waited for.
-    fn address(&self, observed: &Observed) -> Result<String, String> {
+    /// `host:port`, or for the nameservers and gRPC a list of them; or what is waited for.
+    fn address(&self, cluster: &Cluster, observed: &Observed) -> Result<String, String> {
         let name = self.service();
         let service = observed.service(&name).ok_or_else(|| format!("Service {name} to exist"))?;
         let host = self.overrides.and_then(|it| it.advertised_host.as_ref()).or(self.listener.advertised_host.as_ref());
         let host = host.map(|host| BTreeSet::from([host.replace(TARGET, &self.target)]));
         let (hosts, port) = match self.listener.kind {
             ListenerType::NodePort => (
-                host.map_or_else(|| self.node_hosts(observed), Ok)?,
+                host.map_or_else(|| self.node_hosts(cluster, observed), Ok)?,
                 node_port(service).ok_or_else(|| format!("Service {name} to have a node port"))?,
             ),
             ListenerType::LoadBalancer => {
@@ -74,10 +95,14 @@ impl<'a> Entrance<'a> {
     }
 
     /// Any node would pass connections on, but only a pod's own lasts as long as the pod.
-    fn node_hosts(&self, observed: &Observed) -> Result<BTreeSet<String>, String> {
-        let pods: Vec<&Pod> = match self.set {
-            Some(set) => Vec::from_iter(observed.broker_pod(set, &self.target)),
-            None => observed.namesrv_pods().collect(),
+    fn node_hosts(&self, cluster: &Cluster, observed: &Observed) -> Result<BTreeSet<String>, String> {
+        let pods: Vec<&Pod> = match self.behind {
+            Behind::NameServers => observed.namesrv_pods().collect(),
+            // The first set's, so that scaling does not change the address.
+            Behind::Grpc => (cluster.all_sets.iter().take(1))
+                .flat_map(|set| set.replicas().filter_map(move |(_, name)| observed.broker_pod(set, &name)))
+                .collect(),
+            Behind::Broker(set) => Vec::from_iter(observed.broker_pod(set, &self.target)),
         };
         let kinds = self.listener.node_address_type.as_deref().map_or(vec!["ExternalIP", "InternalIP"], |it| vec![it]);
         let hosts = pods.into_iter().filter_map(|pod| {
@@ -85,7 +110,12 @@ impl<'a> Entrance<'a> {
             let of_kind = |kind: &&str| addresses.iter().find(|it| it.type_ == *kind && is_host(&it.address));
             Some(kinds.iter().find_map(of_kind)?.address.clone())
         });
-        Some(hosts.collect::<BTreeSet<_>>())
+        let mut hosts: BTreeSet<_> = hosts.collect();
+        // A gRPC endpoint is a list of IP addresses, or one name.
+        if matches!(self.behind, Behind::Grpc) && hosts.iter().any(|host| host.parse::<Ipv4Addr>().is_err()) {
+            hosts = hosts.into_iter().take(1).collect();
+        }
+        Some(hosts)
             .filter(|hosts| !hosts.is_empty())
             .ok_or_else(|| format!("{} to be on a node that has an {}", self.target, kinds.join(" or ")))
     }
@@ -104,7 +134,7 @@ fn place<'a>(cluster: &'a Cluster, observed: &Observed, listener: &'a Listener) 
     let (mut taken, mut lent) = (BTreeMap::new(), BTreeMap::new());
     let mut own = Vec::new();
     for entrance in Entrance::all(cluster, listener) {
-        let address = entrance.address(observed).and_then(|address| {
+        let address = entrance.address(cluster, observed).and_then(|address| {
             let (name, first) =
                 (entrance.service(), taken.entry(address.clone()).or_insert_with(|| entrance.service()));
             if *first == name {
@@ -113,13 +143,13 @@ fn place<'a>(cluster: &'a Cluster, observed: &Observed, listener: &'a Listener) 
                 Err(format!("{name} to get another address than {first}'s {address}"))
             }
         });
-        if let (Some(set), Ok(address)) = (entrance.set, &address) {
+        if let (Some(set), Ok(address)) = (entrance.set(), &address) {
             lent.entry(set.index).or_insert_with(|| address.clone());
         }
         own.push((entrance, address));
     }
     let placed = own.into_iter().map(|(entrance, own)| {
-        let borrowed = || lent.get(&entrance.set?.index).cloned();
+        let borrowed = || lent.get(&entrance.set()?.index).cloned();
         let given = own.clone().ok().or_else(borrowed).or_else(|| entrance.was(cluster)?.address.clone());
         Placed { entrance, given, waits_for: own.err() }
     });
@@ -128,9 +158,16 @@ fn place<'a>(cluster: &'a Cluster, observed: &Observed, listener: &'a Listener) 
 
 impl Placed<'_> {
     fn mapping_entry(&self, cluster: &Cluster, observed: &Observed) -> Option<String> {
-        let Entrance { listener, target, .. } = &self.entrance;
-        let inside = self.entrance.set.and(observed.service_ip(target).or(cluster.status.replica_ip(target)))?;
-        Some(format!("{}/{inside}:{BROKER_PORT}={}", listener.name, self.given.as_ref()?))
+        let Entrance { listener, behind, target, .. } = &self.entrance;
+        let inside = match behind {
+            Behind::NameServers => return None,
+            Behind::Grpc => "grpc".to_owned(),
+            Behind::Broker(_) => {
+                format!("{}:{BROKER_PORT}", observed.service_ip(target).or(cluster.status.replica_ip(target))?)
+            }
+        };
+        // Of several nodes one is enough, since a nameserver knows the others by the node port.
+        Some(format!("{}/{inside}={}", listener.name, self.given.as_ref()?.split(';').next()?))
     }
 }
 
@@ -153,13 +190,13 @@ pub fn hosts(cluster: &Cluster, observed: &Observed) -> Vec<String> {
 ///
 /// A nameserver that has not answered holds up a set, but does not make a cluster unready.
 pub fn waiting_for(cluster: &Cluster, observed: &Observed, set: Option<&Set>) -> Option<String> {
-    let is_asked = |it: &Placed| set.is_none_or(|set| it.entrance.set.is_some_and(|its| its.index == set.index));
+    let is_asked = |it: &Placed| set.is_none_or(|set| it.entrance.set().is_some_and(|its| its.index == set.index));
     let placed: Vec<_> = all_placed(cluster, observed).filter(is_asked).collect();
     if let Some(missing) = placed.iter().find_map(|placed| placed.waits_for.clone()) {
         return Some(missing);
     }
     let is_behind = |pod: &&Pod| {
-        placed.iter().filter(|it| it.entrance.set.is_some_and(|its| its.fate == Fate::Stays)).any(|it| {
+        placed.iter().filter(|it| it.entrance.set().is_some_and(|its| its.fate == Fate::Stays)).any(|it| {
             let listener = it.entrance.listener;
             match observed.advertised.get(&(pod.name_any(), listener.name.clone())) {
                 Some(given) => !it.given.as_ref().is_some_and(|address| given.contains(address)),
@@ -176,8 +213,8 @@ pub fn status(cluster: &Cluster, observed: &Observed, listener: &Listener) -> Li
         OutsideServiceStatus { node_port: observed.service(&name).map_or(last, node_port), name, address: given }
     });
     let services: Vec<_> = services.collect();
-    let address = services.first().and_then(|bootstrap| bootstrap.address.clone());
-    ListenerStatus { name: listener.name.clone(), address, services }
+    let [address, grpc_address] = [0, 1].map(|place| services.get(place).and_then(|it| it.address.clone()));
+    ListenerStatus { name: listener.name.clone(), address, grpc_address, services }
 }
 
 /// A name or an IPv4 address. Anything else would break the nameservers' config, or a client's parser.

@@ -47,7 +47,8 @@ pub fn validate(spec: &ClusterSpec, installation: &Installation) -> Result<Setti
 }
 
 fn check_listener(listener: &Listener) -> Result<(), InvalidSpec> {
-    let overrides = || listener.bootstrap.iter().chain(listener.brokers.iter().map(|broker| &broker.overrides));
+    let brokers = || listener.brokers.iter().map(|broker| &broker.overrides);
+    let overrides = || listener.bootstrap.iter().chain(&listener.grpc).chain(brokers());
     let mut hosts = overrides().map(|it| &it.advertised_host).chain([&listener.advertised_host]).flatten();
     if let Some(host) = hosts.find(|host| !is_host(&host.replace(TARGET, "name"))) {
         return Err(InvalidSpec::Host { listener: listener.name.clone(), host: host.clone() });

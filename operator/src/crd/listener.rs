@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// In a host or an annotation, it stands for what the Service leads to: `demo-namesrv` or `demo-broker-0-1`.
+/// In a host or an annotation, it stands for what the Service leads to: `demo-namesrv`, `demo-grpc` or
+/// `demo-broker-0-1`.
 pub const TARGET: &str = "{name}";
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -14,11 +15,11 @@ pub struct Listener {
     /// It ends the names of the listener's Services.
     #[schemars(length(max = 10))]
     pub name: String,
-    /// The type of its Services: one for the nameservers, and one for each broker.
+    /// The type of its Services: one for the nameservers, one for gRPC, and one for each broker.
     #[serde(rename = "type")]
     pub kind: ListenerType,
     /// The host that clients are given, in place of a node's or a load balancer's. {name} stands for the name of the
-    /// broker, or CLUSTER-namesrv.
+    /// broker, CLUSTER-namesrv or CLUSTER-grpc.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 200))]
     pub advertised_host: Option<String>,
@@ -39,6 +40,9 @@ pub struct Listener {
     /// Settings for the nameservers' Service alone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bootstrap: Option<Overrides>,
+    /// Settings for the Service of the gRPC endpoint alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grpc: Option<Overrides>,
     /// Settings for the Services of single brokers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 384), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["set", "replica"]))]
@@ -92,7 +96,10 @@ pub struct ListenerStatus {
     /// The nameserver address for its clients.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<String>,
-    /// Its Services: the nameservers', and then the brokers'.
+    /// The endpoint for its gRPC clients.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grpc_address: Option<String>,
+    /// Its Services: the nameservers', the gRPC endpoint's, and then the brokers'.
     pub services: Vec<OutsideServiceStatus>,
 }
 

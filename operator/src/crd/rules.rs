@@ -192,7 +192,7 @@ const OWNED_BROKER_KEYS: OwnedKeys = &[
         "the replicas of a set elect their master, and the operator sets that up",
     ),
     (
-        &["brokerIP1", "brokerIP2", "bindAddress", "listenPort", "haListenPort", "httpPort"],
+        &["brokerIP1", "brokerIP2", "bindAddress", "listenPort", "haListenPort", "httpPort", "grpcServerPort"],
         "the operator sets addresses and ports to match its Services",
     ),
     (&["namesrvAddr", "namesrvAddressServer"], "give other nameservers in spec.brokers.externalNameServers"),

@@ -83,7 +83,7 @@ pub struct NetworkPeers {
     /// Who may use the nameservers and brokers. The default is every pod of this namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clients: Option<Vec<NetworkPolicyPeer>>,
-    /// Who may use the listeners, and with them the brokers' port. The default is everyone.
+    /// Who may use the listeners, and with them the brokers' ports. The default is everyone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outside: Option<Vec<NetworkPolicyPeer>>,
     /// Who may read metrics. The default is every pod of every namespace.

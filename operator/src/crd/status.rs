@@ -27,8 +27,11 @@ pub struct ClusterStatus {
     /// The latest value of the annotation rocketmq.gantry.dev/restart.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restart: Option<String>,
-    /// Where clients connect.
+    /// Where remoting clients connect.
     pub name_servers: NameServersStatus,
+    /// The endpoint for gRPC clients.
+    #[serde(default)]
+    pub grpc_address: String,
     /// Where clients outside Kubernetes connect.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub listeners: Vec<ListenerStatus>,

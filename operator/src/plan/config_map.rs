@@ -9,7 +9,7 @@ use super::secret::{self, Mounted};
 use super::{Component, Manifest, listeners, tls};
 use crate::cluster::Cluster;
 use crate::crd::ClientAuth;
-use crate::names::{self, BROKER_PORT, HTTP_PORT, NAMESRV_PORT, REPLICATION_PORT, Set};
+use crate::names::{self, BROKER_PORT, GRPC_PORT, HTTP_PORT, NAMESRV_PORT, REPLICATION_PORT, Set};
 use crate::observed::Observed;
 use crate::outside;
 use crate::properties::Properties;
@@ -69,6 +69,7 @@ pub fn broker_shared(cluster: &Cluster, settings: &Settings, set: &Set) -> Prope
         .with("brokerClusterName", &cluster.name)
         .with("brokerName", &set.name)
         .with("listenPort", BROKER_PORT)
+        .with("grpcServerPort", GRPC_PORT)
         .with("haListenPort", REPLICATION_PORT)
         .with("httpPort", HTTP_PORT)
         .with("namesrvAddr", nameservers.join(";"))

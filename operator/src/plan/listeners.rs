@@ -4,11 +4,12 @@ use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 
+use super::metadata::cluster_metadata;
 use super::{Component, Manifest, Planner, Seed, service};
 use crate::cluster::Cluster;
 use crate::crd::{ListenerType, TARGET};
 use crate::names::{self, FIRST_LISTENER_PORT, LISTENER_LABEL};
-use crate::outside::Entrance;
+use crate::outside::{Behind, Entrance};
 
 impl Planner<'_> {
     /// Each has a chain of its own, so that a node port that is taken holds up nothing else.
@@ -34,25 +35,31 @@ pub fn ports(cluster: &Cluster) -> Vec<(&str, i32)> {
 }
 
 fn manifest(cluster: &Cluster, entrance: &Entrance) -> Manifest {
-    let Entrance { listener, set, target, overrides } = entrance;
-    let component = set.map_or(Component::NameServer, Component::Broker);
-    let mut metadata = component.metadata_named(cluster, entrance.service());
+    let Entrance { listener, behind, target, overrides } = entrance;
+    let (name, mut spec) = (entrance.service(), ServiceSpec::default());
+    let (mut metadata, mut port) = match *behind {
+        Behind::NameServers => {
+            spec.selector = Some(Component::NameServer.selector_labels(cluster));
+            // By name, since the number can differ from pod to pod while the nameservers roll.
+            let target_port = Some(IntOrString::String(names::listener_port_name(&listener.name)));
+            let port = ServicePort { target_port, ..service::port("namesrv", entrance.port()) };
+            (Component::NameServer.metadata_named(cluster, name), port)
+        }
+        Behind::Grpc => {
+            spec.selector = Some(service::brokers_in_service(cluster));
+            (cluster_metadata(cluster, name), service::grpc_port())
+        }
+        Behind::Broker(set) => {
+            spec.publish_not_ready_addresses = Some(true);
+            (Component::Broker(set).metadata_named(cluster, name), service::port("broker", entrance.port()))
+        }
+    };
     metadata.labels.get_or_insert_default().insert(LISTENER_LABEL.to_owned(), listener.name.clone());
     let annotations = listener.annotations.iter().chain(overrides.iter().flat_map(|it| &it.annotations));
     metadata.annotations = Some(annotations.map(|(key, value)| (key.clone(), value.replace(TARGET, target))).collect());
 
-    let mut port = ServicePort {
-        node_port: overrides.and_then(|it| it.node_port),
-        ..service::port(component.word(), entrance.port())
-    };
-    let mut spec = ServiceSpec { type_: Some(format!("{:?}", listener.kind)), ..Default::default() };
-    if set.is_some() {
-        spec.publish_not_ready_addresses = Some(true);
-    } else {
-        // By name, since the number can differ from pod to pod while the nameservers roll.
-        port.target_port = Some(IntOrString::String(names::listener_port_name(&listener.name)));
-        spec.selector = Some(component.selector_labels(cluster));
-    }
+    port.node_port = overrides.and_then(|it| it.node_port);
+    spec.type_ = Some(format!("{:?}", listener.kind));
     if listener.kind == ListenerType::LoadBalancer {
         spec.load_balancer_class.clone_from(&listener.load_balancer_class);
         spec.load_balancer_source_ranges.clone_from(&listener.load_balancer_source_ranges);

@@ -110,6 +110,7 @@ pub fn plan(cluster: &Cluster, settings: &Settings, observed: &Observed, now: Ti
             Fate::Removed => planner.removed_set(set),
         }
     }
+    planner.chain([planner.ensure(service::grpc(cluster))]);
     planner.listeners();
     planner.unused_secrets();
     planner.chain(observed.claims.iter().map(|claim| claim::retention(cluster, &claim.metadata)));

@@ -8,7 +8,9 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::metadata::{cluster_metadata, strings};
 use super::{Manifest, Planner, listeners};
-use crate::names::{self, BROKER_PORT, CLUSTER_LABEL, HTTP_PORT, MANAGED_BY_LABEL, NAMESRV_PORT, OPERATOR, VIP_PORT};
+use crate::names::{
+    self, BROKER_PORT, CLUSTER_LABEL, GRPC_PORT, HTTP_PORT, MANAGED_BY_LABEL, NAMESRV_PORT, OPERATOR, VIP_PORT,
+};
 
 impl Planner<'_> {
     pub(super) fn network_policy(&mut self) {
@@ -27,11 +29,11 @@ impl Planner<'_> {
         let mut rules = vec![
             rule(Some(pods(None, members.clone())), &[]),
             rule(Some(operator), &[NAMESRV_PORT, BROKER_PORT]),
-            rule(Some(clients), &[NAMESRV_PORT, BROKER_PORT, VIP_PORT]),
+            rule(Some(clients), &[NAMESRV_PORT, BROKER_PORT, VIP_PORT, GRPC_PORT]),
             rule(Some(monitoring), &[HTTP_PORT]),
         ];
         if !cluster.spec.listeners.is_empty() {
-            let ports = listeners::ports(cluster).into_iter().map(|(_, port)| port).chain([BROKER_PORT]);
+            let ports = listeners::ports(cluster).into_iter().map(|(_, port)| port).chain([BROKER_PORT, GRPC_PORT]);
             rules.push(rule(peers.outside.clone(), &Vec::from_iter(ports)));
         }
         let spec = NetworkPolicySpec {

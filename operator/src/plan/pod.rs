@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use super::metadata::{identity_of, strings};
 use super::{Action, Manifest, Step, pod_template, stateful_set};
 use crate::cluster::Cluster;
-use crate::names::{ADDRESS_ANNOTATION, CONFIG_ANNOTATION, REVISION_ANNOTATION, ROLE_LABEL, Set};
+use crate::names::{ADDRESS_ANNOTATION, CONFIG_ANNOTATION, IN_SERVICE_LABEL, REVISION_ANNOTATION, ROLE_LABEL, Set};
 use crate::observed::{Observed, annotation};
 use crate::validate::Settings;
 
@@ -19,17 +19,18 @@ pub fn role(record: Option<&Record>, replica: ReplicaId) -> &'static str {
     }
 }
 
-/// Labels the pod with its role, notes the address that it has when it is first seen, and the `config` that is written.
-pub fn mark(pod: &Pod, role: &str, address: Option<&str>, config: Option<&str>) -> Option<Step> {
+/// Labels the pod, notes the address that it has when it is first seen, and the `config` that is written.
+pub fn mark(pod: &Pod, role: &str, in_service: bool, address: Option<&str>, config: Option<&str>) -> Option<Step> {
+    let labels = strings([(ROLE_LABEL, role), (IN_SERVICE_LABEL, &in_service.to_string())]);
     let noted = |key| annotation(&pod.metadata, key);
     let wanted = [
         (ADDRESS_ANNOTATION, noted(ADDRESS_ANNOTATION).or(address)),
         (CONFIG_ANNOTATION, config.or(noted(CONFIG_ANNOTATION))),
     ];
-    let marked = pod.labels().get(ROLE_LABEL).is_some_and(|label| label == role)
+    let marked = labels.iter().all(|(key, value)| pod.labels().get(key) == Some(value))
         && wanted.iter().all(|(key, value)| noted(key) == *value);
     let metadata = ObjectMeta {
-        labels: Some(strings([(ROLE_LABEL, role)])),
+        labels: Some(labels),
         annotations: Some(
             wanted.iter().filter_map(|&(key, value)| Some((key.to_owned(), value?.to_owned()))).collect(),
         ),

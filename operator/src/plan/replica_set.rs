@@ -33,11 +33,12 @@ impl Planner<'_> {
 
         let secrets = secret::versions(cluster, observed, Component::Broker(set));
         let live = digest(&json!([settings.broker.only(is_live_key).to_string(), secrets]));
-        let record = observed.record(set);
+        let (record, progress) = (observed.record(set), stages::next(cluster, observed, set));
+        let in_service = set.index == 0 || matches!(progress.phase, Phase::Joining | Phase::Serving | Phase::Draining);
         for (replica, name) in set.replicas() {
             let (role, config) = (pod::role(record.as_ref(), replica), are_current.then_some(live.as_str()));
-            let pod = observed.broker_pod(set, &name);
-            self.even_if_paused([pod.and_then(|pod| pod::mark(pod, role, observed.service_ip(&name), config))]);
+            let (pod, address) = (observed.broker_pod(set, &name), observed.service_ip(&name));
+            self.even_if_paused([pod.and_then(|pod| pod::mark(pod, role, in_service, address, config))]);
         }
 
         let outdated = pod::outdated(cluster, settings, observed, set);
@@ -55,7 +56,7 @@ impl Planner<'_> {
         let (growth, notes) = volumes::grow(cluster, observed, set);
         self.chain(growth.into_iter().map(Some));
         self.plan.notes.scaling.extend(notes);
-        self.note_progress(set, stages::next(cluster, observed, set));
+        self.note_progress(set, progress);
     }
 
     pub(super) fn removed_set(&mut self, set: &Set) {

@@ -1,11 +1,14 @@
 //! The addresses of a cluster.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
+use super::metadata::{cluster_metadata, strings};
 use super::{Component, Manifest};
 use crate::cluster::Cluster;
-use crate::names::{self, BROKER_PORT, NAMESRV_PORT, Set, VIP_PORT};
+use crate::names::{self, BROKER_PORT, CLUSTER_LABEL, GRPC_PORT, IN_SERVICE_LABEL, NAMESRV_PORT, Set, VIP_PORT};
 
 /// For clients: only nameservers that know every set.
 pub fn namesrv(cluster: &Cluster) -> Manifest {
@@ -31,6 +34,26 @@ pub fn replica(cluster: &Cluster, set: &Set, name: &str) -> Manifest {
         ..Default::default()
     };
     service(cluster, Component::Broker(set), name.to_owned(), spec)
+}
+
+/// Where gRPC clients ask for routes. Their messages go to the addresses in those.
+pub fn grpc(cluster: &Cluster) -> Manifest {
+    let spec = ServiceSpec {
+        selector: Some(brokers_in_service(cluster)),
+        ports: Some(vec![grpc_port()]),
+        ..Default::default()
+    };
+    let metadata = cluster_metadata(cluster, names::grpc(&cluster.name));
+    Manifest::new(Service { metadata, spec: Some(spec), status: None })
+}
+
+pub fn brokers_in_service(cluster: &Cluster) -> BTreeMap<String, String> {
+    strings([(CLUSTER_LABEL, &cluster.name), (IN_SERVICE_LABEL, "true")])
+}
+
+/// Meshes and load balancers would go by the name, and expect HTTP/2 without the TLS that SDKs use by default.
+pub fn grpc_port() -> ServicePort {
+    ServicePort { app_protocol: Some("tcp".into()), ..port("grpc", GRPC_PORT) }
 }
 
 fn namesrv_spec(cluster: &Cluster) -> ServiceSpec {

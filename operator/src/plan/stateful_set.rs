@@ -15,7 +15,7 @@ use super::pod_template::{DATA_DIR, Server, mount, port};
 use super::volumes::requested;
 use super::{Component, Manifest, config_map};
 use crate::cluster::Cluster;
-use crate::names::{BROKER_PORT, DATA_VOLUME, REPLICATION_PORT, Set, VIP_PORT};
+use crate::names::{BROKER_PORT, DATA_VOLUME, GRPC_PORT, IN_SERVICE_LABEL, REPLICATION_PORT, Set, VIP_PORT};
 use crate::quantity;
 use crate::validate::Settings;
 
@@ -46,7 +46,12 @@ pub fn template(cluster: &Cluster, settings: &Settings, set: &Set) -> PodTemplat
             from_pod("GANTRY_POD_IP", "status.podIP"),
             from_pod("GANTRY_NODE_NAME", "spec.nodeName"),
         ]),
-        ports: Some(vec![port("broker", BROKER_PORT), port("vip", VIP_PORT), port("replication", REPLICATION_PORT)]),
+        ports: Some(vec![
+            port("broker", BROKER_PORT),
+            port("vip", VIP_PORT),
+            port("grpc", GRPC_PORT),
+            port("replication", REPLICATION_PORT),
+        ]),
         volume_mounts: Some(vec![mount(DATA_VOLUME, DATA_DIR)]),
         ..Default::default()
     };
@@ -63,7 +68,13 @@ pub fn template(cluster: &Cluster, settings: &Settings, set: &Set) -> PodTemplat
             ..Default::default()
         },
     };
-    server.into_template(cluster, &settings.image)
+    let mut template = server.into_template(cluster, &settings.image);
+    // The first set is always in service, so the gRPC endpoint finds its pods also while no operator runs.
+    if set.index == 0 {
+        let labels = template.metadata.get_or_insert_default().labels.get_or_insert_default();
+        labels.insert(IN_SERVICE_LABEL.to_owned(), true.to_string());
+    }
+    template
 }
 
 /// Whether a pod that is created now gets the present template.

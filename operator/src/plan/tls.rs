@@ -115,13 +115,12 @@ fn served_in(secret: &Secret) -> Result<Served, String> {
 
 /// Wildcards stand for the brokers' Services, of which there can be more than fit into a handshake.
 fn host_names(cluster: &Cluster, observed: &Observed) -> BTreeSet<String> {
-    let (namesrv, namespace) = (names::namesrv(&cluster.name), &cluster.namespace);
-    let in_dns = [&namesrv, "*"]
-        .into_iter()
+    let (shared, namespace) = ([names::namesrv(&cluster.name), names::grpc(&cluster.name)], &cluster.namespace);
+    let in_dns = (shared.iter().map(String::as_str).chain(["*"]))
         .flat_map(|service| [format!("{service}.{namespace}.svc"), format!("{service}.{namespace}.svc.cluster.local")]);
     let replicas = cluster.sets().flat_map(|set| set.replicas().map(|(_, name)| name).collect::<Vec<_>>());
-    let ips = replicas.chain([namesrv.clone()]).filter_map(|service| observed.service_ip(&service).map(str::to_owned));
-    let short = [namesrv.clone(), format!("{namesrv}.{namespace}")];
+    let ips = replicas.chain(shared.clone()).filter_map(|service| observed.service_ip(&service).map(str::to_owned));
+    let short = shared.iter().flat_map(|service| [service.clone(), format!("{service}.{namespace}")]);
     in_dns.chain(short).chain(ips).chain(outside::hosts(cluster, observed)).collect()
 }
 

@@ -103,6 +103,7 @@ pub fn status(cluster: &Cluster, observed: &Observed, outcome: &Outcome, now: Ti
         restart: cluster.restart.clone(),
         in_sync: format!("{}/{brokers}", sets.iter().map(serving).sum::<usize>()),
         name_servers: name_servers_status(cluster, observed),
+        grpc_address: names::grpc_address(&cluster.name, &cluster.namespace),
         listeners: cluster.spec.listeners.iter().map(|listener| outside::status(cluster, observed, listener)).collect(),
         certificate_expires: certificate_expiry(cluster, observed),
         sets,

@@ -16,11 +16,15 @@ fn node_ports() -> Value {
 }
 
 impl World {
-    /// The outside addresses in `namesrv.conf`, after checking that they are those of the brokers' Services in turn.
+    fn mapping(&mut self) -> Vec<String> {
+        let file = self.object("ConfigMap", "demo-namesrv")["data"]["namesrv.conf"].as_str().unwrap();
+        let lists = file.lines().filter_map(|line| line.strip_prefix("advertisedAddresses="));
+        lists.flat_map(|list| list.split(',')).map(str::to_owned).collect()
+    }
+
+    /// The brokers' outside addresses in `namesrv.conf`, after checking that they are those of their Services in turn.
     fn mapped(&mut self) -> Vec<String> {
-        let file = self.object("ConfigMap", "demo-namesrv")["data"]["namesrv.conf"].as_str().unwrap().to_owned();
-        let entries =
-            file.lines().filter_map(|line| line.strip_prefix("advertisedAddresses=")).flat_map(|it| it.split(','));
+        let entries = self.mapping().into_iter().filter(|entry| !entry.starts_with("out/grpc="));
         let replicas = self.cluster.status.sets.iter().flat_map(|set| &set.replicas);
         let outside = entries.zip(replicas).map(|(entry, replica)| {
             entry.strip_prefix(&format!("out/{}:10911=", replica.cluster_ip.as_ref().unwrap())).unwrap().to_owned()
@@ -64,6 +68,23 @@ fn node_ports_are_given_with_the_pods_node_unless_overridden_and_follow_a_failov
 }
 
 #[test]
+fn a_listeners_grpc_endpoint_is_one_that_sdks_can_parse_and_the_nameservers_and_the_certificate_know_it() {
+    let listener = |grpc| json!({"tls": {}, "listeners": [{"name": "out", "type": "NodePort", "grpc": grpc}]});
+    let named = json!({"nodePort": 31_081, "advertisedHost": "{name}.example.com", "advertisedPort": 443});
+    for (grpc, host, port) in
+        [(json!({"nodePort": 31_081}), "demo-broker-0-0.nodes", 31_081), (named, "demo-grpc.example.com", 443)]
+    {
+        let mut world = World::running_with(listener(grpc));
+        assert_eq!(world.cluster.status.listeners[0].grpc_address, Some(format!("{host}:{port}")));
+        assert_eq!(world.mapping()[0], format!("out/grpc={host}:{port}"));
+        assert!(Facts::of(&world.served()).unwrap().names.contains(host));
+        let inside = world.object("Service", "demo-grpc")["spec"]["selector"].clone();
+        let outside = &world.object("Service", "demo-grpc-out")["spec"];
+        assert_eq!((&outside["selector"], &outside["ports"][0]["nodePort"]), (&inside, &json!(31_081)));
+    }
+}
+
+#[test]
 fn a_broker_without_an_address_of_its_own_borrows_one_and_the_cluster_says_what_it_waits_for() {
     let listener = json!({"name": "out", "type": "LoadBalancer", "annotations": {"dns": "{name}.example.com"}});
     let mut world = World::running_with(json!({"listeners": [listener]}));
@@ -78,6 +99,8 @@ fn a_broker_without_an_address_of_its_own_borrows_one_and_the_cluster_says_what_
         );
     };
     world.provision("demo-namesrv-out", "203.0.113.1");
+    waits(&world, "Service demo-grpc-out to have a load balancer");
+    world.provision("demo-grpc-out", "203.0.113.9");
     world.provision("demo-broker-0-0-out", "203.0.113.2");
     assert_eq!(world.mapped(), ["203.0.113.2:10911"; 2]);
     waits(&world, "Service demo-broker-0-1-out to have a load balancer");
@@ -116,9 +139,10 @@ fn a_new_set_opens_only_once_every_nameserver_gives_its_outside_addresses() {
 fn a_removed_listener_or_policy_leaves_nothing_behind_and_restarts_no_broker() {
     let mut world = World::running_with(json!({"listeners": node_ports(), "networkPolicy": {}}));
     world.edit(json!({}));
-    let services = ["namesrv", "broker-0-0", "broker-0-1"].map(|name| format!("Delete Service demo-{name}-out"));
+    let services =
+        ["namesrv", "grpc", "broker-0-0", "broker-0-1"].map(|name| format!("Delete Service demo-{name}-out"));
     assert_eq!(moves(&mut world), [&["Delete NetworkPolicy demo-rocketmq".to_owned()], &services[..]].concat());
-    assert!(world.mapped().is_empty() && world.cluster.status.listeners.is_empty());
+    assert!(world.mapping().is_empty() && world.cluster.status.listeners.is_empty());
 }
 
 #[test]

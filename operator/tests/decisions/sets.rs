@@ -58,6 +58,26 @@ fn a_new_set_is_read_only_until_consumers_have_found_it_and_opens_at_once_if_the
 }
 
 #[test]
+fn the_grpc_endpoint_leads_to_no_hidden_set_and_to_a_new_pod_of_the_first_without_the_operator() {
+    let is_behind = |world: &mut World, pod| {
+        let selector = world.object("Service", "demo-grpc")["spec"]["selector"].clone();
+        let labels = &world.object("Pod", pod)["metadata"]["labels"];
+        selector.as_object().unwrap().iter().all(|(key, value)| labels[key] == *value)
+    };
+    let mut world = World::with_two_sets();
+    for (stage, is_used) in [(Stage::Hidden, false), (Stage::Joining, true), (Stage::Open, true)] {
+        ordered(&mut world, stage, 0, &[]);
+        world.settle();
+        assert_eq!(is_behind(&mut world, PODS[1]), is_used, "{stage:?}");
+    }
+    ["demo-broker-0-0", PODS[1]].into_iter().for_each(|pod| world.start_broker(pod));
+    assert_eq!(
+        ["demo-broker-0-0", PODS[1], "demo-namesrv-a"].map(|pod| is_behind(&mut world, pod)),
+        [true, false, false]
+    );
+}
+
+#[test]
 fn a_new_set_waits_for_every_set_that_it_copies_from() {
     let mut world = World::with_two_sets();
     world.remove("Pod", "demo-broker-0-1");

@@ -82,7 +82,14 @@ fn the_operators_certificate_names_every_address_and_is_renewed_without_a_restar
     let mut world = World::running_with(json!({"tls": {}}));
     let (ca, first) = (world.published(), world.served());
     let ip = world.object("Service", "demo-broker-0-1")["spec"]["clusterIP"].as_str().unwrap().to_owned();
-    for host in ["demo-namesrv", "demo-namesrv.shop.svc", "demo-broker-0-0.shop.svc.cluster.local", &ip] {
+    for host in [
+        "demo-namesrv",
+        "demo-namesrv.shop.svc",
+        "demo-grpc",
+        "demo-grpc.shop.svc",
+        "demo-broker-0-0.shop.svc.cluster.local",
+        &ip,
+    ] {
         assert_eq!(world.verify(&ca, host), Ok(()), "{host}");
     }
     assert!(world.verify(&ca, "demo-namesrv.other.svc").is_err());

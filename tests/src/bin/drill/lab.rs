@@ -138,8 +138,8 @@ impl Lab {
         format!("{}-broker-0", self.name)
     }
 
-    /// The cluster's replicas and flush mode in words, and the nameserver addresses for Java and for Go.
-    pub fn describe(&self) -> [String; 3] {
+    /// The cluster's replicas and flush mode in words, the nameserver addresses for Java and for Go, and the gRPC endpoint.
+    pub fn describe(&self) -> [String; 4] {
         let cluster = get(&format!("--namespace {} rmq/{}", self.namespace, self.name));
         let (brokers, nameservers) = (&cluster["spec"]["brokers"], &cluster["status"]["nameServers"]);
         assert_eq!(brokers["sets"], 1, "the drill needs a cluster of one replica set");
@@ -148,6 +148,7 @@ impl Lab {
             format!("{} replicas, {flush}", brokers["replicas"]),
             text(&nameservers["address"]),
             text(&nameservers["goAddress"]),
+            text(&cluster["status"]["grpcAddress"]),
         ]
     }
 

@@ -49,7 +49,7 @@ struct Arguments {
     /// Use this cluster of one replica set, instead of making one
     #[arg(long, value_name = "NAMESPACE/NAME", conflicts_with_all = ["replicas", "sync_flush"])]
     cluster: Option<String>,
-    /// Any of java4, java5 and go [default: all, but Go only once where the master goes silent]
+    /// Any of java4, java5, go and grpc-java [default: the first three, but Go only once where the master goes silent]
     #[arg(long, value_delimiter = ',', value_parser = sdk_named)]
     clients: Vec<Sdk>,
     /// Sends a second, shared among the clients
@@ -70,7 +70,11 @@ struct Arguments {
 }
 
 fn sdk_named(name: &str) -> Result<Sdk, &'static str> {
-    Sdk::ALL.into_iter().find(|sdk| sdk.name() == name).ok_or("expected java4, java5 or go")
+    Sdk::ALL
+        .into_iter()
+        .chain([Sdk::GrpcJava])
+        .find(|sdk| sdk.name() == name)
+        .ok_or("expected java4, java5, go or grpc-java")
 }
 
 #[tokio::main(flavor = "current_thread")]

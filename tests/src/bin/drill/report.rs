@@ -105,7 +105,9 @@ impl Report {
                 None => rows.push(vec![round]),
             }
         }
-        text.extend(rows.iter().flat_map(|rounds| ["Java", "Go"].map(|language| row(rounds, language))).flatten());
+        text.extend(
+            rows.iter().flat_map(|rounds| ["Java", "Go", "gRPC"].map(|language| row(rounds, language))).flatten(),
+        );
         let total = |count: fn(&Counts) -> usize| self.counts.iter().map(count).sum::<usize>();
         let _ = writeln!(
             text,

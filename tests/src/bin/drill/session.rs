@@ -32,11 +32,15 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     pub async fn start(lab: &'a Lab, leg: &'a Leg, arguments: &'a Arguments) -> Self {
         let roles = wait_until_whole(lab).await.unwrap_or_else(|why| panic!("the cluster is not whole: {why}"));
-        let [shape, java_address, go_address] = lab.describe();
+        let [shape, java_address, go_address, endpoint] = lab.describe();
         let rate = f64::from(arguments.rate) / leg.clients.len() as f64;
         let mut clients = Vec::new();
         for &sdk in &leg.clients {
-            let address = if sdk == Sdk::Go { &go_address } else { &java_address };
+            let address = match sdk {
+                Sdk::Java4 | Sdk::Java5 => &java_address,
+                Sdk::Go => &go_address,
+                Sdk::GrpcJava | Sdk::GrpcPython => &endpoint,
+            };
             clients.push(Traffic::start(sdk, address, &roles.master.admin(), rate).await);
         }
         // The clients began with this master's address, so there is nothing to settle.
@@ -54,7 +58,13 @@ impl<'a> Session<'a> {
         sleep(Duration::from_secs(self.arguments.settle).saturating_sub(self.led_since.elapsed())).await;
         if self.leg.waits_for_go && !self.arguments.at_once && fault.is_crash() {
             let since = Instant::now();
-            let consumers = self.leg.clients.iter().map(|&sdk| if sdk == Sdk::Go { 2 } else { 3 }).sum();
+            // A gRPC client connects only to masters.
+            let known_to_slaves = |sdk: &Sdk| match sdk {
+                Sdk::Java4 | Sdk::Java5 => 3,
+                Sdk::Go => 2,
+                Sdk::GrpcJava | Sdk::GrpcPython => 0,
+            };
+            let consumers = self.leg.clients.iter().map(known_to_slaves).sum();
             while !replicas::know_consumers(&self.roles, consumers).await && since.elapsed() < PATIENCE {
                 sleep(Duration::from_millis(500)).await;
             }

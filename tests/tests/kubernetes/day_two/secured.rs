@@ -4,8 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use gantry_protocol::Perm;
+use gantry_protocol::body::Route;
 use gantry_protocol::code::{request::GET_INVENTORY, response::NO_PERMISSION};
 use gantry_protocol::scaling::Inventory;
+use gantry_tests::grpc::{GrpcDriver, Letter};
 use gantry_tests::{
     Admin, ClientTls, Credentials, Driver, Gantry, Mode, Queue, Sdk, Subscription, bodies, eventually, until,
 };
@@ -110,6 +112,7 @@ async fn users_with_tls_work_inside_and_outside_through_a_renewal_a_failover_and
     send_to(&mut outside, 1, "scaled outside").await;
     assert_refused(&mut revoked, 1).await;
     drop((inside, outside, revoked));
+    assert_grpc_reaches_both_sets(&namespace, ca.path(), &route, &u1).await;
     let from_the_file = Credentials::new("from-the-file", "kept-in-a-file");
     send_to(&mut client(Sdk::Java4, &outside_address, &from_the_file).await, 1, "from the file").await;
 
@@ -119,6 +122,34 @@ async fn users_with_tls_work_inside_and_outside_through_a_renewal_a_failover_and
     for secret in [&key, "chosen-by-u1", "kept-in-a-file", "PRIVATE KEY"] {
         assert!(!shown.contains(secret), "{secret} is shown");
     }
+}
+
+/// `outside` is the route that remoting clients get on the listener.
+async fn assert_grpc_reaches_both_sets(namespace: &Namespace, ca: &Path, outside: &Route, user: &Credentials) {
+    let status = namespace.ready();
+    let [inner, outer] = [&status, &status["listeners"][0]].map(|it| text(&it["grpcAddress"]));
+    for address in outer.split(';').chain([inner]) {
+        served(ca, address).await;
+    }
+    let masters = Vec::from_iter(outside.broker_datas.iter().map(|set| set.broker_addrs[&0].as_str()));
+    let mut client = GrpcDriver::start(Sdk::GrpcJava, outer).await;
+    for (endpoint, is_outside) in [(outer, true), (inner, false)] {
+        client.connect(endpoint, None, Some(user)).await;
+        // The SDK takes the queues in turn, and each set has one.
+        for _ in &masters {
+            client.send(&Letter::new(TOPIC, "by gRPC")).await;
+        }
+        let used = |master: &&str| client.0.log().contains(*master);
+        assert!(!is_outside || masters.iter().all(used), "the SDK has not used {masters:?}");
+        assert_eq!(client.0.log().contains(":10911"), !is_outside);
+    }
+    client.subscribe(&Subscription::new("billing", TOPIC)).await;
+    let mut count = 0;
+    until("every message sent by gRPC", async || {
+        count += client.received().await.unwrap().iter().filter(|it| it.letter.body == "by gRPC").count();
+        count == 4
+    })
+    .await;
 }
 
 /// Returns the status of the ready cluster.
