@@ -72,7 +72,10 @@ pub async fn heartbeat(Context { node, session }: Context, request: Command, cal
 
 /// A member that could not read one of its topics would still be given queues of it.
 fn may_join(node: &Node, caller: &Caller, consumer: &ConsumerData) -> Result<(), Refusal> {
-    let topics = consumer.subscription_data_set.iter().map(|data| Kind::Topic.named(&data.topic));
+    // Java adds Apache's topic of pop retries by itself, when the broker assigns it queues to pull.
+    let pop_retries = format!("{}{}_", name::RETRY_PREFIX, consumer.group_name);
+    let chosen = consumer.subscription_data_set.iter().filter(|data| !data.topic.starts_with(&pop_retries));
+    let topics = chosen.map(|data| Kind::Topic.named(&data.topic));
     let mut named = [Kind::Group.named(&consumer.group_name)].into_iter().chain(topics);
     named.try_for_each(|resource| node.require(caller, resource, &[Action::Sub]))
 }

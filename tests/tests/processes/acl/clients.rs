@@ -1,7 +1,8 @@
 //! The official clients with credentials, and with no more rights than an application would be given.
 
+use gantry_protocol::pop::{ConsumeMode, ModeSetting, RequestMode};
 use gantry_tests::{
-    CLUSTER, Credentials, Driver, Message, Mode, Queue, Sdk, Style, Subscription, Verdict, bodies, now_ms,
+    CLUSTER, Credentials, Driver, Message, Mode, Queue, Sdk, Style, Subscription, Verdict, bodies, now_ms, until,
 };
 
 use super::{Guarded, application, credentials};
@@ -62,6 +63,7 @@ async fn pub_and_sub_on_its_topics_and_groups_is_all_that_a_client_needs(sdk: Sd
     if sdk == Sdk::Java5 {
         let timer = client.send("shop-orders", [Message::with("never", "TIMER_DELIVER_MS", now_ms() + 600_000)]).await;
         client.recall("shop-orders", &timer[0]).await.unwrap();
+        assert_pops_and_acks(&cluster, "shop-traced").await;
     }
     assert!(!cluster.broker.log().contains("refusing"), "{}", cluster.broker.log());
 
@@ -72,6 +74,16 @@ async fn pub_and_sub_on_its_topics_and_groups_is_all_that_a_client_needs(sdk: Sd
     assert_eq!(cluster.member.max_offset("vault", 0).await, 0);
     assert!(!cluster.member.topics().await.topic_config_table.contains_key("uninvited"));
     cluster.assert_logs_hold_no_secret();
+}
+
+/// The topic has one message.
+async fn assert_pops_and_acks(cluster: &Guarded, topic: &str) {
+    let (group, mode) = ("shop-pops", ConsumeMode { mode: RequestMode::Pop, pop_share_queue_num: 0 });
+    cluster.member.call_ok(ModeSetting { topic: topic.into(), consumer_group: group.into(), mode }.to_command()).await;
+    let mut client = cluster.driver(Sdk::Java5, "shop").await;
+    client.subscribe(&Subscription::new(group, topic).style(Style::Assigned)).await;
+    assert!(client.receive(1).await[0].properties.contains_key("POP_CK"));
+    until("the ack", async || cluster.member.consumer_offset(group, topic, 0).await == Some(1)).await;
 }
 
 #[tokio::test]

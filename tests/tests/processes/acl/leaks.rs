@@ -3,6 +3,7 @@
 use gantry_protocol::body::Action::{All, Get, Pub, Sub};
 use gantry_protocol::body::{PolicyEntry, User, UserStatus};
 use gantry_protocol::code::{request, response};
+use gantry_protocol::pop::PopRequest;
 use gantry_protocol::scaling::{Amendment, Edit, Inventory};
 use gantry_protocol::{Command, PullHeader, record};
 use gantry_tests::{Admin, Keys, Message, Server, TRANSACTORS, until};
@@ -99,4 +100,19 @@ async fn users_are_bounded_outlast_a_restart_and_are_shown_whole_only_to_members
     }
     assert!(listed == users && pages > 1, "{} users in {pages} pages", listed.len());
     member.as_user(&credentials("u9999")).topics().await;
+}
+
+#[tokio::test]
+async fn the_topic_of_pop_retries_that_java_adds_keeps_no_member_out_and_opens_no_other_groups_retries() {
+    const OTHERS: &str = "%RETRY%billing_orders";
+    let cluster = Guarded::start("").await;
+    cluster.create_topics(&["orders", OTHERS]).await;
+    cluster.member.put_users([application("shop", "orders", "billing")]).await;
+    let shop = Line::open(&cluster.broker, "shop").await;
+    let answer = shop.call(heartbeat("shop@1", &[("billing", "orders"), ("billing", OTHERS)])).await;
+    assert_eq!(answer.code, response::SUCCESS, "{answer:?}");
+    let pull = Admin::pull_request(OTHERS, 0, 0).with_field("consumerGroup", "billing");
+    for request in [pull, PopRequest::new("billing", OTHERS).to_command()] {
+        assert_denied(&shop.call(request).await, OTHERS);
+    }
 }
