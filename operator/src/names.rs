@@ -11,7 +11,7 @@ pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const CLUSTER_LABEL: &str = "rocketmq.gantry.dev/cluster";
 pub const SET_LABEL: &str = "rocketmq.gantry.dev/set";
 pub const ROLE_LABEL: &str = "rocketmq.gantry.dev/role";
-/// On a broker pod: `true` while its set has the cluster's users and topics, and so can give gRPC clients their routes.
+/// On a broker pod: `true` while it is in sync and its set has the cluster's users, so that it can give gRPC routes.
 pub const IN_SERVICE_LABEL: &str = "rocketmq.gantry.dev/in-service";
 /// On the Services of a listener.
 pub const LISTENER_LABEL: &str = "rocketmq.gantry.dev/listener";

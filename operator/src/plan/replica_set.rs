@@ -1,6 +1,7 @@
 //! The plan for one replica set: first its objects, and only once those are current, whatever restarts or removes.
 
 use gantry_protocol::scaling::is_live_key;
+use gantry_replication::Record;
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -34,9 +35,12 @@ impl Planner<'_> {
         let secrets = secret::versions(cluster, observed, Component::Broker(set));
         let live = digest(&json!([settings.broker.only(is_live_key).to_string(), secrets]));
         let (record, progress) = (observed.record(set), stages::next(cluster, observed, set));
-        let in_service = set.index == 0 || matches!(progress.phase, Phase::Joining | Phase::Serving | Phase::Draining);
+        let has_users = set.index == 0 || matches!(progress.phase, Phase::Joining | Phase::Serving | Phase::Draining);
         for (replica, name) in set.replicas() {
             let (role, config) = (pod::role(record.as_ref(), replica), are_current.then_some(live.as_str()));
+            // The record knows of a dead node most of a minute before Kubernetes does.
+            let is_out = |it: &Record| it.master.is_some() && !it.in_sync_replicas().contains(&replica);
+            let in_service = has_users && !record.as_ref().is_some_and(is_out);
             let (pod, address) = (observed.broker_pod(set, &name), observed.service_ip(&name));
             self.even_if_paused([pod.and_then(|pod| pod::mark(pod, role, in_service, address, config))]);
         }

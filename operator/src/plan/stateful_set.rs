@@ -69,7 +69,7 @@ pub fn template(cluster: &Cluster, settings: &Settings, set: &Set) -> PodTemplat
         },
     };
     let mut template = server.into_template(cluster, &settings.image);
-    // The first set is always in service, so the gRPC endpoint finds its pods also while no operator runs.
+    // The first set is never hidden, so the gRPC endpoint may find its new pods also while no operator runs.
     if set.index == 0 {
         let labels = template.metadata.get_or_insert_default().labels.get_or_insert_default();
         labels.insert(IN_SERVICE_LABEL.to_owned(), true.to_string());

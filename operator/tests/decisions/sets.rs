@@ -58,7 +58,7 @@ fn a_new_set_is_read_only_until_consumers_have_found_it_and_opens_at_once_if_the
 }
 
 #[test]
-fn the_grpc_endpoint_leads_to_no_hidden_set_and_to_a_new_pod_of_the_first_without_the_operator() {
+fn the_grpc_endpoint_leads_to_no_hidden_set_or_lost_replica_and_to_a_new_pod_of_the_first_without_the_operator() {
     let is_behind = |world: &mut World, pod| {
         let selector = world.object("Service", "demo-grpc")["spec"]["selector"].clone();
         let labels = &world.object("Pod", pod)["metadata"]["labels"];
@@ -70,6 +70,9 @@ fn the_grpc_endpoint_leads_to_no_hidden_set_and_to_a_new_pod_of_the_first_withou
         world.settle();
         assert_eq!(is_behind(&mut world, PODS[1]), is_used, "{stage:?}");
     }
+    world.elect(1, &[1]);
+    world.settle();
+    assert_eq!(["demo-broker-0-0", "demo-broker-0-1"].map(|pod| is_behind(&mut world, pod)), [false, true]);
     ["demo-broker-0-0", PODS[1]].into_iter().for_each(|pod| world.start_broker(pod));
     assert_eq!(
         ["demo-broker-0-0", PODS[1], "demo-namesrv-a"].map(|pod| is_behind(&mut world, pod)),
