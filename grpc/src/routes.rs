@@ -76,9 +76,17 @@ fn sets(route: &Route) -> impl Iterator<Item = (&QueueData, Broker)> {
     let mut sets = Vec::from_iter(&route.queue_datas);
     sets.sort_by_key(|data| &data.broker_name);
     sets.into_iter().filter_map(|data| {
-        let endpoints = endpoints(master_address(route, &data.broker_name)?)?;
+        let endpoints = endpoints_of_set(route, &data.broker_name)?;
         Some((data, Broker { name: data.broker_name.clone(), id: MASTER_ID as i32, endpoints: Some(endpoints) }))
     })
+}
+
+/// The master's address and then, if all are IPv4, the slaves'. SDKs take no list of names.
+fn endpoints_of_set(route: &Route, set: &str) -> Option<Endpoints> {
+    let master = endpoints(master_address(route, set)?)?;
+    let replicas = route.broker_datas.iter().find(|data| data.broker_name == set)?.broker_addrs.values();
+    let ipv4 = |address: &String| endpoints(address).filter(|it| it.scheme() == AddressScheme::Ipv4)?.addresses.pop();
+    Some(Endpoints { addresses: replicas.map(ipv4).collect::<Option<_>>().unwrap_or(master.addresses), ..master })
 }
 
 pub fn master_address<'a>(route: &'a Route, set: &str) -> Option<&'a str> {
@@ -114,6 +122,19 @@ mod tests {
     use gantry_protocol::body::BrokerData;
 
     use super::*;
+
+    #[test]
+    fn slaves_follow_their_master_in_its_endpoints_unless_one_goes_by_name() {
+        let hosts = |addresses: [&str; 2]| {
+            let broker_addrs = [(1, addresses[1].to_owned()), (MASTER_ID, addresses[0].to_owned())].into();
+            let set = BrokerData { cluster: String::new(), broker_name: "a".into(), broker_addrs };
+            let endpoints = endpoints_of_set(&Route { broker_datas: vec![set], ..Route::default() }, "a").unwrap();
+            Vec::from_iter(endpoints.addresses.into_iter().map(|address| address.host))
+        };
+        assert_eq!(hosts(["10.0.0.2:1", "10.0.0.1:1"]), ["10.0.0.2", "10.0.0.1"]);
+        assert_eq!(hosts(["10.0.0.2:1", "slave:1"]), ["10.0.0.2"]);
+        assert_eq!(hosts(["master:1", "10.0.0.1:1"]), ["master"]);
+    }
 
     #[test]
     fn each_queue_has_its_own_sets_endpoint_and_a_set_without_a_master_has_none() {

@@ -32,6 +32,9 @@ const MAX_HEADER_BYTES: u32 = 8 << 10;
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 /// Of what waits for the client. Beyond it, the connection is closed.
 const MAX_STALLED_BYTES: usize = 256 << 20;
+/// Of a connection that has only asked for routes. Kept until the next question, it could be to a node that has
+/// gone silent, which Java takes over five minutes to notice.
+const ROUTES_ONLY_IDLE: Duration = Duration::from_secs(5);
 /// After GOAWAY: for the calls that crossed it, and then for those that were held.
 const PARTING_TIMES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(3)];
 
@@ -89,7 +92,8 @@ pub async fn serve(node: Arc<Node>, stream: Stream, origin: Origin, closing: Can
 }
 
 async fn exchange(front: &Arc<Front>, stream: Stream, chores: &mut Chores) -> io::Result<()> {
-    let (was_called, idle_timeout) = (AtomicBool::new(false), front.node.config.idle_timeout);
+    let (was_called, usual) = (AtomicBool::new(false), front.node.config.idle_timeout);
+    let short = if front.node.is_elected() { ROUTES_ONLY_IDLE.min(usual) } else { usual };
     let service = service_fn(|request| {
         was_called.store(true, Relaxed);
         service::answer(front.clone(), request)
@@ -100,11 +104,12 @@ async fn exchange(front: &Arc<Front>, stream: Stream, chores: &mut Chores) -> io
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
 
     let mut stall = Stall::new(front.node.limits.stalls.clone());
-    let (mut eviction, mut idle) = (pin!(stall.eviction()), pin!(sleep(idle_timeout)));
+    let (mut eviction, mut idle) = (pin!(stall.eviction()), pin!(sleep(short)));
     let mut leaving = pin!(front.leaving.cancelled());
     let (mut has_left, mut last_call, mut was_stalled) = (false, Instant::now(), 0);
     poll_fn(|context| {
         while idle.as_mut().poll(context).is_ready() {
+            let idle_timeout = if front.peers.lock().is_empty() { short } else { usual };
             // Every SDK sends heartbeats, so an open stream alone is no sign of life.
             if last_call.elapsed() >= idle_timeout {
                 front.leaving.cancel();

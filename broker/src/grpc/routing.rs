@@ -4,7 +4,8 @@ use gantry_grpc::api::{
     Endpoints, QueryAssignmentRequest, QueryAssignmentResponse, QueryRouteRequest, QueryRouteResponse,
 };
 use gantry_grpc::{Code, Status, group_name, routes, topic_name};
-use gantry_protocol::body::{Action, Route};
+use gantry_protocol::Language;
+use gantry_protocol::body::{Action, MASTER_ID, Route};
 use gantry_protocol::code::response;
 use gantry_protocol::name::DEFAULT_TOPIC;
 
@@ -53,6 +54,11 @@ impl Call {
             && node.directory.count_brokers().await? == 1
         {
             set.broker_addrs.values_mut().for_each(|own| own.clone_from(&address));
+        }
+        // Java tries addresses in order, so when a master dies, an elected slave holds its calls for the next one.
+        // Other SDKs may spread their calls over all of them.
+        if self.language != Language::JAVA || !node.is_elected() {
+            route.broker_datas.iter_mut().for_each(|set| set.broker_addrs.retain(|&id, _| id == MASTER_ID));
         }
         Ok(route)
     }
