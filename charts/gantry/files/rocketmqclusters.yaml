@@ -583,6 +583,12 @@ spec:
                         x-kubernetes-validations:
                         - message: 'remove electionLease: the replicas of a set elect their master, and the operator sets that up'
                           rule: 'false'
+                      grpcServerPort:
+                        description: 'Not allowed: the operator sets addresses and ports to match its Services.'
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: 'remove grpcServerPort: the operator sets addresses and ports to match its Services'
+                          rule: 'false'
                       haListenPort:
                         description: 'Not allowed: the operator sets addresses and ports to match its Services.'
                         x-kubernetes-int-or-string: true
@@ -1084,7 +1090,7 @@ spec:
                     advertisedHost:
                       description: |-
                         The host that clients are given, in place of a node's or a load balancer's. {name} stands for the name of the
-                        broker, or CLUSTER-namesrv.
+                        broker, CLUSTER-namesrv or CLUSTER-grpc.
                       maxLength: 200
                       type: string
                     annotations:
@@ -1164,6 +1170,31 @@ spec:
                       - set
                       - replica
                       x-kubernetes-list-type: map
+                    grpc:
+                      description: Settings for the Service of the gRPC endpoint alone.
+                      properties:
+                        advertisedHost:
+                          description: The host that clients are given.
+                          maxLength: 200
+                          type: string
+                        advertisedPort:
+                          description: The port that clients are given, where something in between maps ports.
+                          format: int32
+                          maximum: 65535.0
+                          minimum: 1.0
+                          type: integer
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: More annotations.
+                          type: object
+                        nodePort:
+                          description: The Service's node port, if Kubernetes is not to choose it.
+                          format: int32
+                          maximum: 65535.0
+                          minimum: 1.0
+                          type: integer
+                      type: object
                     loadBalancerClass:
                       description: As in a Service.
                       type: string
@@ -1186,7 +1217,7 @@ spec:
                       - Hostname
                       type: string
                     type:
-                      description: 'The type of its Services: one for the nameservers, and one for each broker.'
+                      description: 'The type of its Services: one for the nameservers, one for gRPC, and one for each broker.'
                       enum:
                       - NodePort
                       - LoadBalancer
@@ -2108,7 +2139,7 @@ spec:
                       type: object
                     type: array
                   outside:
-                    description: Who may use the listeners, and with them the brokers' port. The default is everyone.
+                    description: Who may use the listeners, and with them the brokers' ports. The default is everyone.
                     items:
                       properties:
                         ipBlock:
@@ -2268,6 +2299,10 @@ spec:
                 description: How many sets there are, those that are being drained included.
                 format: int32
                 type: integer
+              grpcAddress:
+                default: ''
+                description: The endpoint for gRPC clients.
+                type: string
               inSync:
                 description: Brokers that are in sync and ready, out of all brokers.
                 type: string
@@ -2279,11 +2314,14 @@ spec:
                     address:
                       description: The nameserver address for its clients.
                       type: string
+                    grpcAddress:
+                      description: The endpoint for its gRPC clients.
+                      type: string
                     name:
                       description: The listener's name.
                       type: string
                     services:
-                      description: 'Its Services: the nameservers'', and then the brokers''.'
+                      description: 'Its Services: the nameservers'', the gRPC endpoint''s, and then the brokers''.'
                       items:
                         properties:
                           address:
@@ -2309,7 +2347,7 @@ spec:
                 description: Sets that have a master, out of all sets.
                 type: string
               nameServers:
-                description: Where clients connect.
+                description: Where remoting clients connect.
                 properties:
                   address:
                     description: The address for Java clients and mqadmin.
