@@ -61,6 +61,7 @@ fn only_a_replica_that_is_out_of_sync_is_replaced() {
     world.request(Replace, STAYER);
     assert!(moves(&mut world).is_empty() && world.cluster.request.is_none());
     world.elect(1, &[1]);
+    world.settle();
     world.request(Replace, STAYER);
     assert_eq!(
         moves(&mut world),

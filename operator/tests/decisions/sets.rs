@@ -154,6 +154,7 @@ fn a_drained_set_loses_its_pods_first_and_its_addresses_last_and_keeps_its_volum
     let mut world = leaving();
     world.bind_claim(PODS[0], "10Gi");
     ordered(&mut world, Stage::Hidden, 54, &[]);
+    world.settle();
     assert_eq!(phase(&world), Some(Phase::Closing));
     ordered(&mut world, Stage::Hidden, 55, &[]);
     world.settle();

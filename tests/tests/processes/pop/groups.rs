@@ -79,25 +79,24 @@ async fn a_message_that_expires_in_flight_is_let_go() {
 }
 
 #[tokio::test]
-async fn a_drain_waits_for_messages_in_flight_and_their_dead_letters_go_to_the_heir() {
+async fn a_drain_waits_for_messages_in_flight_and_for_their_dead_letters() {
     let (heir, (_leaver, admin)) = (Server::broker("", "brokerName=heir").await, broker_with_topic("", 1).await);
     allow_retries(&admin, 0).await;
     send(&admin, 0, "slow hopeless done").await;
     let got = pop(&admin, at_once()).await;
     admin.enter(Stage::Draining, Some(heir.address())).await;
-    let left = |messages| [Blocker::Backlog { topic: TOPIC.into(), group: Some(GROUP.into()), messages }];
-    assert_eq!(admin.survey().await.blockers, left(3));
+    let left = |messages| Blocker::Backlog { topic: TOPIC.into(), group: Some(GROUP.into()), messages };
+    assert_eq!(admin.survey().await.blockers, [left(3)]);
 
     admin.call_ok(got[2].ack()).await;
     admin.call_ok(got[1].hide(0)).await;
-    until("only the slow one to be left", async || {
+    until("only the slow one to be in flight", async || {
         assert_eq!(told(&pop(&admin, at_once()).await), "");
-        admin.survey().await.blockers == left(1)
+        admin.survey().await.blockers == [Blocker::DeadLetters(1), left(1)]
     })
     .await;
-    assert_eq!(heir.admin().read_queue("%DLQ%billing", 0).await, ["hopeless"]);
     admin.call_ok(got[0].ack()).await;
-    assert_eq!(admin.survey().await.blockers, []);
+    assert_eq!(admin.survey().await.blockers, [Blocker::DeadLetters(1)]);
 }
 
 #[tokio::test]
