@@ -9,8 +9,14 @@ pub const MESSAGE_GROUP: &str = "__SHARDINGKEY";
 pub const BORN_HOST: &str = "__BORNHOST";
 pub const TRACE_CONTEXT: &str = "TRACE_CONTEXT";
 
+/// It means nothing, but a route repeats it for every queue.
+const MAX_NAMESPACE_BYTES: usize = 255;
+
 /// A name from a group's, such as that of its dead letters, may be longer than others.
 pub fn topic_name(topic: &Option<Resource>) -> Result<&str, Status> {
+    if topic.as_ref().is_some_and(|topic| topic.namespace.len() > MAX_NAMESPACE_BYTES) {
+        return Err(Code::IllegalTopic.because(format_args!("a namespace has {MAX_NAMESPACE_BYTES} bytes at most")));
+    }
     let topic = topic.as_ref().map_or("", |topic| &topic.name);
     let checked =
         topic.strip_prefix(name::DLQ_PREFIX).map_or_else(|| name::validate_topic(topic), name::validate_group);

@@ -79,7 +79,9 @@ impl Outgoing {
         let mut body = message.body;
         if system.body_encoding() == Encoding::Gzip {
             let damaged = || Code::MessageCorrupted.because("the body is not gzip, or expands beyond maxMessageSize");
-            body = compression::expand(&body, limits.body_bytes).ok_or_else(damaged)?.into();
+            // Zstandard would fill a window of the sender's choice before the limit is seen.
+            let plain = compression::is_common(&body).then(|| compression::expand(&body, limits.body_bytes));
+            body = plain.flatten().ok_or_else(damaged)?.into();
         }
         if body.is_empty() {
             return Err(Code::MessageBodyEmpty.because("a message needs a body"));

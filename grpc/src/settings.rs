@@ -1,6 +1,6 @@
 //! What a client says of itself, and the settings that it is given in return.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gantry_protocol::body::{
     ConsumeType, ConsumerData, Heartbeat, ProducerData, SubscriptionData, SubscriptionGroupConfig,
@@ -26,7 +26,7 @@ pub struct Profile {
     pub group: Option<String>,
     subscriptions: BTreeMap<String, SubscriptionData>,
     /// Those that it can be asked about transactions of.
-    published: Vec<String>,
+    published: BTreeSet<String>,
 }
 
 impl Profile {
@@ -57,8 +57,8 @@ impl Profile {
 
     /// A producer need not name its topics beforehand.
     pub fn publishes(&mut self, topic: &str) {
-        if self.published.len() < MAX_TOPICS && !self.published.iter().any(|known| known == topic) {
-            self.published.push(topic.to_owned());
+        if self.published.len() < MAX_TOPICS && !self.published.contains(topic) {
+            self.published.insert(topic.to_owned());
         }
     }
 

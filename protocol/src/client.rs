@@ -19,6 +19,8 @@ use crate::{Codec, Command, FrameError, frame_len};
 
 const MAX_OPEN_CALLS: usize = 4096;
 const MAX_QUEUED_FRAMES: usize = 64;
+/// The buffer that a larger body was read into goes with that body, instead of staying for the connection's life.
+const KEPT_BUFFER_BYTES: usize = 256 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -166,6 +168,10 @@ impl Shared {
     async fn read(&self, reader: impl AsyncRead + Unpin, requests: mpsc::Sender<Command>) -> io::Result<()> {
         let mut commands = FramedRead::new(reader, Codec);
         while let Some(command) = commands.next().await.transpose()? {
+            if command.body.len() > KEPT_BUFFER_BYTES {
+                let rest = commands.read_buffer()[..].into();
+                *commands.read_buffer_mut() = rest;
+            }
             // Neither a caller that gave up nor an unread request may hold up the other calls.
             if !command.is_response() {
                 let _ = requests.try_send(command);

@@ -16,6 +16,7 @@ use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -27,6 +28,7 @@ use crate::limits::Quota;
 use crate::node::Node;
 
 const MAX_STREAMS: u32 = 2048;
+const MAX_LOOKUPS: usize = 8;
 const MAX_HEADER_BYTES: u32 = 8 << 10;
 /// Of requests that are open. Beyond it, more are refused.
 const MAX_REQUEST_BYTES: usize = 64 << 20;
@@ -51,6 +53,8 @@ pub struct Front {
     pub receives: Arc<Quota>,
     /// Held while the bodies of a receive are expanded.
     pub expansions: tokio::sync::Mutex<()>,
+    /// Each lookup of a route may dial a nameserver, and its answer can be far larger than its request.
+    pub lookups: Semaphore,
     /// The broker is stopping.
     pub closing: CancellationToken,
     /// The client has been told to make its next calls on another connection.
@@ -71,6 +75,7 @@ pub async fn serve(node: Arc<Node>, stream: Stream, origin: Origin, closing: Can
         stalled_bytes: Quota::new(MAX_STALLED_BYTES),
         receives: Quota::new(MAX_STREAMS as usize),
         expansions: Default::default(),
+        lookups: Semaphore::new(MAX_LOOKUPS),
         leaving: closing.child_token(),
         closing,
         draining: CancellationToken::new(),

@@ -65,28 +65,36 @@ impl Call {
         let response = self.pop(&peer, &pop).await?;
         let (popped, records) = (Popped::parse(&response.fields)?, read_records(&response.body)?);
         let handles = Vec::from_iter(records.iter().map(|record| popped.handle(self.set(), record)));
+        let texts = Vec::from_iter(handles.iter().map(ReceiptHandle::to_string));
+        let renewed = request.auto_renew.then(|| texts.clone());
+        let responses = self.deliveries(&response.body, &records, texts).await?;
+        // Nothing waits from here on, or messages that nobody has got would be renewed for hours.
         if caller.is_closed() {
-            // An ordered pop is left as it is: the client asks again with the same attempt id, and gets the same.
-            if !(pop.ordered && pop.attempt_id.is_some()) {
+            // A push consumer in order asks again with the same attempt id, and gets the same.
+            if !(request.auto_renew && pop.ordered && pop.attempt_id.is_some()) {
                 let give_back = |handle| ChangeInvisibleRequest { group, topic, handle, invisible_ms: 0 }.to_command();
                 join_all(Vec::from_iter(handles.into_iter().map(|handle| self.ask(&peer, give_back(handle))))).await;
             }
             return Err(Code::MessageNotFound.because("the call was cancelled"));
         }
-        let handles = Vec::from_iter(handles.iter().map(ReceiptHandle::to_string));
-        if request.auto_renew {
+        if let Some(handles) = renewed {
             peer.receiver.lock().clone_from(&self.account);
             let source = Source { group: group.to_owned(), topic: topic.to_owned() };
-            peer.renewals.lock().begin(source, handles.iter().cloned(), Instant::now());
+            peer.renewals.lock().begin(source, handles, Instant::now());
         }
-        let (courier, body) = (Courier::new(self.language), response.body.clone());
-        if records.iter().any(Courier::is_laborious) {
-            // One at a time, since each can expand to much more than was booked for it.
-            let _turn = self.front.expansions.lock().await;
-            let work = move || Ok(delivery::responses(courier, &body, &read_records(&body)?, handles, now_ms()));
-            return node.blocking(work).await;
+        Ok(responses)
+    }
+
+    /// The `records` lie in `body`.
+    async fn deliveries(&self, body: &Bytes, records: &[Record<'_>], handles: Vec<String>) -> Received {
+        let courier = Courier::new(self.language);
+        if !records.iter().any(Courier::is_laborious) {
+            return Ok(delivery::responses(courier, body, records, handles, now_ms()));
         }
-        Ok(delivery::responses(courier, &body, &records, handles, now_ms()))
+        // One at a time, since each can expand to much more than was booked for it.
+        let (_turn, body) = (self.front.expansions.lock().await, body.clone());
+        let work = move || Ok(delivery::responses(courier, &body, &read_records(&body)?, handles, now_ms()));
+        self.node().blocking(work).await
     }
 
     async fn pop(&self, peer: &Peer, pop: &PopRequest<'_>) -> Result<Command, Status> {

@@ -25,7 +25,8 @@ use crate::limits::Share;
 
 /// Longer than the broker takes over any request but a held one. The client's own deadline comes first.
 pub const PATIENCE: Duration = Duration::from_secs(30);
-const PIPE_BYTES: usize = 256 << 10;
+/// Each way. A pipe keeps the most that it has ever held.
+const PIPE_BYTES: usize = 64 << 10;
 /// More than the checks of transactions that a master sends at once.
 const WAITING_REQUESTS: usize = 2048;
 const CONCURRENT_RENEWALS: usize = 256;

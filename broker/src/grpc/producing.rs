@@ -60,7 +60,7 @@ impl Call {
     }
 
     async fn recall_elsewhere(&self, topic: &str, set: &str, command: Command) -> Result<Command, Status> {
-        let directory = &self.node().directory;
+        let (directory, _turn) = (&self.node().directory, self.front.lookups.acquire().await);
         let route = directory.route(topic).await?;
         let mut outcome = Err(Code::BadRequest.because(format_args!("{set:.200?} has no master for topic {topic}")));
         let own = routes::master_address(&route, set);

@@ -35,6 +35,7 @@ impl Call {
 
     /// With the addresses that work from where the client is, as told by the `endpoints` that it has dialled.
     async fn reachable_route(&self, topic: &str, endpoints: &Option<Endpoints>) -> Result<Route, Status> {
+        let _turn = self.front.lookups.acquire().await;
         let (node, address) = (self.node(), routes::dialled(endpoints));
         let own_ports = [Some(node.config.listen_port), node.config.grpc_port()];
         let dialled = address.as_deref().map(|address| Dialled {

@@ -1,10 +1,11 @@
 //! Calls that no SDK makes on purpose.
 
 use gantry_grpc::Code;
-use gantry_grpc::api::{ReceiveMessageResponse, SendMessageResponse};
+use gantry_grpc::api::{Message, MessageType, ReceiveMessageResponse, Resource, SendMessageResponse};
 use gantry_protocol::body::SubscriptionGroupConfig;
 use gantry_tests::grpc::{Line, framed, from_the_start};
 use gantry_tests::{Cluster, Maker, Server, eventually, until};
+use http_body_util::BodyExt;
 use tokio::net::TcpStream;
 
 use super::assert_mentions;
@@ -21,6 +22,14 @@ async fn a_bad_call_is_told_why_stores_nothing_and_leaves_the_connection_usable(
         (vec![gzipped(&[0; 1001])], Code::MessageCorrupted),
         (vec![good(), message("x", |it| it.tag = Some("a\u{2}DELAY\u{1}3".into()))], Code::IllegalMessageTag),
         (vec![message("x", |it| it.message_type = 5)], Code::Unsupported),
+        (
+            vec![message("x", |it| it.set_message_type(MessageType::Transaction)); 2],
+            Code::MessagePropertyConflictWithType,
+        ),
+        (
+            vec![Message { topic: Some(Resource { namespace: "n".repeat(256), name: "orders".into() }), ..good() }],
+            Code::IllegalTopic,
+        ),
     ];
     for (messages, expected) in sends {
         assert_eq!(code(&line, "SendMessage", framed(&send(&messages))).await, expected);
@@ -58,6 +67,23 @@ async fn a_cancelled_receive_keeps_no_message_from_the_others() {
         responses.into_iter().find_map(|response| response.message)
     });
     assert_eq!(found.await.body, "wanted");
+}
+
+#[tokio::test]
+async fn of_two_clients_that_do_not_read_their_messages_one_is_closed() {
+    let cluster = Cluster::start("maxBufferedBytes=1048576").await;
+    cluster.create_topic("orders", 1).await;
+    let (admin, mut unread) = (cluster.broker.admin(), Vec::new());
+    from_the_start(&admin, SubscriptionGroupConfig::new("billing"), "orders", 1).await;
+    for _ in 0..2 {
+        // More than the client's window for one call.
+        admin.send("orders", 0, vec![0; 3 << 20]).await;
+        let line = Line::open(&cluster.broker.grpc_endpoint()).await;
+        unread.push((line.begin("ReceiveMessage", framed(&receive(3_600_000)), true).await, line));
+    }
+    until("one to be closed", async || cluster.broker.log().contains("stopped reading")).await;
+    let (newer, _line) = unread.pop().unwrap();
+    assert!(newer.unwrap().into_body().collect().await.unwrap().to_bytes().len() > 3 << 20);
 }
 
 #[tokio::test]

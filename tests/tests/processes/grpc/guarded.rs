@@ -13,7 +13,7 @@ async fn only_a_known_user_on_tls_gets_in_and_only_to_its_own_topics(sdk: Sdk) {
     let keys = Keys::generate();
     let settings = format!("{} aclEnable=true", keys.settings("enforcing"));
     let nameserver = Server::nameserver(&settings).await;
-    let broker = Server::broker(&nameserver.address(), &format!("{settings} transactionTimeOut=0")).await;
+    let mut broker = Server::broker(&nameserver.address(), &format!("{settings} transactionTimeOut=0")).await;
     let (member, endpoint) = (broker.admin(), broker.grpc_endpoint());
     member.create_topics(&["orders".into(), "wages".into()]).await;
     member.put_users([application("shop", "orders", "billing")]).await;
@@ -48,4 +48,11 @@ async fn only_a_known_user_on_tls_gets_in_and_only_to_its_own_topics(sdk: Sdk) {
     client.subscribe(&Subscription::new("another", "orders")).await;
     until("the other group to have a member", async || member.members("another").await.len() == 1).await;
     assert!(!broker.log().contains(SECRET_MARK));
+
+    // Neither SDK can show a certificate of its own.
+    broker.set("tls.server.need.client.auth", "require");
+    broker.restart().await;
+    client.connect(&endpoint, Some(true), Some(&credentials("shop"))).await;
+    client.send_in_vain(&order).await;
+    until("the broker to say why", async || broker.log().contains("peer sent no certificates")).await;
 }

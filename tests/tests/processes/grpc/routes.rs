@@ -1,10 +1,12 @@
 //! Which endpoints a client is given.
 
+use gantry_grpc::api::StatusResponse;
 use gantry_protocol::body::SubscriptionGroupConfig;
-use gantry_tests::grpc::{GrpcDriver, Letter, from_the_start, route_endpoints};
+use gantry_tests::grpc::{GrpcDriver, Letter, Line, from_the_start, route_endpoints};
 use gantry_tests::{Admin, Cluster, Maker, Sdk, Server, now_ms, numbered, until};
 
-use super::bodies;
+use super::by_hand::{message, receive, send};
+use super::{assert_mentions, bodies};
 use crate::exposure::PortMap;
 
 /// Nothing connects to `dialled`: it is only what the client says.
@@ -20,6 +22,23 @@ async fn a_lone_broker_behind_a_published_port_gives_out_that_port() {
     // The same address might now lead to either.
     let _other = Server::broker(&cluster.nameserver.address(), "brokerName=broker-b").await;
     assert_eq!(endpoints(&cluster.broker, "127.0.0.9:31081").await, [cluster.broker.address()]);
+}
+
+#[tokio::test]
+async fn a_slave_with_a_fixed_role_names_its_master_and_refuses_to_stand_in_for_it() {
+    let cluster = Cluster::start("").await;
+    cluster.create_topic("orders", 1).await;
+    let slave = Server::broker(&cluster.nameserver.address(), "brokerRole=SLAVE brokerId=1").await;
+    until("the slave to have the topic", async || {
+        slave.admin().topics().await.topic_config_table.contains_key("orders")
+    })
+    .await;
+    assert_eq!(endpoints(&slave, &slave.grpc_endpoint()).await, [cluster.broker.address()]);
+    let line = Line::open(&slave.grpc_endpoint()).await;
+    let sent: StatusResponse = line.call("SendMessage", &send(&[message("astray", |_| {})])).await;
+    for response in [sent, line.call("ReceiveMessage", &receive(10_000)).await] {
+        assert_mentions(&response.status.unwrap().message, &["not the master"]);
+    }
 }
 
 #[tokio::test]
