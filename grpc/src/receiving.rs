@@ -13,7 +13,7 @@ use crate::{Code, Status, group_name, topic_name};
 // These three are those of Apache's proxy.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(20);
 const SHORTEST_INVISIBLE_MS: i64 = 10_000;
-const LONGEST_INVISIBLE_MS: i64 = 12 * 3_600_000;
+pub(crate) const LONGEST_INVISIBLE_MS: i64 = 12 * 3_600_000;
 /// For the response to arrive before the call's deadline.
 const WAY_BACK: Duration = Duration::from_millis(500);
 

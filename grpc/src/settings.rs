@@ -13,7 +13,7 @@ use crate::api::{
     ClientType, ExponentialBackoff, Filter, ListedBackoff, Metric, Publishing, RetryPolicy, Settings, Subscription,
     Time,
 };
-use crate::receiving::{self, LONGEST_WAIT};
+use crate::receiving::{self, LONGEST_INVISIBLE_MS, LONGEST_WAIT};
 use crate::{Code, Status, group_name, topic_name};
 
 const MAX_TOPICS: usize = 4096;
@@ -115,9 +115,7 @@ pub fn check_client_type(client_type: i32) -> Result<(), Status> {
 pub fn answer(asked: Settings, group: &SubscriptionGroupConfig, max_body_bytes: usize) -> Settings {
     let time = |ms: u64| Time::from_ms(ms.try_into().unwrap_or(i64::MAX));
     let retry_policy = if asked.subscription.is_some() {
-        let own = Some(group.retry_delays_ms()).filter(|delays| !delays.is_empty());
-        let delays = own.unwrap_or_else(|| RETRY_DELAYS.map(|seconds| seconds * 1000).into());
-        let listed = Some(ListedBackoff { delays: delays.into_iter().map(time).collect() });
+        let listed = Some(ListedBackoff { delays: retry_delays_ms(group).into_iter().map(time).collect() });
         RetryPolicy { max_attempts: group.retry_max_times.max(0).saturating_add(1), exponential: None, listed }
     } else {
         let exponential = Some(ExponentialBackoff { initial: Some(time(10)), max: Some(time(1000)), multiplier: 2.0 });
@@ -138,5 +136,34 @@ pub fn answer(asked: Settings, group: &SubscriptionGroupConfig, max_body_bytes: 
             ..asked
         }),
         metric: Some(Metric { on: false }),
+    }
+}
+
+/// Always a list, because Python's push consumer reads no other kind of policy.
+fn retry_delays_ms(group: &SubscriptionGroupConfig) -> Vec<u64> {
+    let mut delays = group.growing_retry_delays_ms().map_or_else(|| group.retry_delays_ms(), Vec::from_iter);
+    if delays.is_empty() {
+        delays = RETRY_DELAYS.map(|seconds| seconds * 1000).into();
+    }
+    // The SDK waits by changing the invisible time, and would ask for a longer one for ever.
+    delays.into_iter().map(|ms| ms.min(LONGEST_INVISIBLE_MS as u64)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_retry_policy_becomes_a_list_of_possible_invisible_times() {
+        let delays = |policy: &str| {
+            let json = format!(r#"{{"groupName":"g","groupRetryPolicy":{policy}}}"#);
+            retry_delays_ms(&fastjson::from_slice(json.as_bytes()).unwrap())
+        };
+        let growing = |fields| delays(&format!(r#"{{"type":"EXPONENTIAL","exponentialRetryPolicy":{{{fields}}}}}"#));
+        assert_eq!(growing(r#""initial":100,"max":1000,"multiplier":3"#), [100, 300, 900, 1000]);
+        assert_eq!(growing(r#""multiplier":1"#), [5000]);
+        assert_eq!(delays(r#"{"type":"CUSTOMIZED"}"#)[..3], [1000, 5000, 10_000]);
+        let own = r#"{"type":"CUSTOMIZED","customizedRetryPolicy":{"next":[1,2,3,86400000]}}"#;
+        assert_eq!(delays(own), [3, 43_200_000]);
     }
 }

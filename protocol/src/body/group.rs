@@ -57,6 +57,15 @@ impl SubscriptionGroupConfig {
         next.iter().filter_map(serde_json::Value::as_u64).collect()
     }
 
+    /// The same for a group whose waits grow by a factor. Only gRPC's push consumers follow such a policy.
+    pub fn growing_retry_delays_ms(&self) -> Option<impl Iterator<Item = u64>> {
+        let policy = self.other.get(RETRY_POLICY).filter(|policy| policy["type"] == "EXPONENTIAL")?;
+        let number = |name, apaches_default| policy["exponentialRetryPolicy"][name].as_u64().unwrap_or(apaches_default);
+        let (first, most, factor) = (number("initial", 5000), number("max", 7_200_000), number("multiplier", 2));
+        let next = move |&last: &u64| Some(last.saturating_mul(factor).min(most)).filter(|&next| next > last);
+        Some(std::iter::successors(Some(first.min(most)), next))
+    }
+
     /// An empty list restores the broker's delay levels.
     pub fn set_retry_delays_ms(&mut self, delays: &[u64]) {
         let mut policy = serde_json::json!({"type": "CUSTOMIZED"});

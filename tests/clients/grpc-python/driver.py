@@ -1,17 +1,19 @@
 """Drives the official gRPC SDK for Python: one JSON request per line in, one JSON answer per line out."""
 
 import json
+import logging
 import os
 import sys
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
 import rocketmq
 from rocketmq.grpc_protocol import FilterType
+from rocketmq.v5.log import logger
 from rocketmq.v5.util import Misc
 
 Json = dict[str, Any]
@@ -31,12 +33,26 @@ class Listener(rocketmq.MessageListener):
 
     def __init__(self, inbox: deque[Json]) -> None:
         self.inbox = inbox
+        # When this SDK retries a message in order by itself, it does not count the attempt.
+        self.calls: Counter[str] = Counter()
 
     def consume(self, message: rocketmq.Message) -> rocketmq.ConsumeResult:
         self.inbox.append(describe(message))
         time.sleep(int(message.properties.get("work_ms", 0)) / 1000)
-        fails = message.delivery_attempt <= int(message.properties.get("failures", 0))
+        self.calls[message.message_id] += 1
+        fails = self.calls[message.message_id] <= int(message.properties.get("failures", 0))
         return rocketmq.ConsumeResult.FAILURE if fails else rocketmq.ConsumeResult.SUCCESS
+
+
+class LoggedErrors(logging.Handler):
+    """Why it has got no route, the SDK tells only its log."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.ERROR)
+        self.texts: deque[str] = deque(maxlen=8)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.texts.append(record.getMessage())
 
 
 def describe(message: rocketmq.Message) -> Json:
@@ -137,10 +153,12 @@ def main() -> None:
     setattr(Misc, "get_local_ip", staticmethod(lambda: "127.0.0.1"))  # noqa: B010
     sys.addaudithook(refuse_sockets)
     answers, sys.stdout = sys.stdout, sys.stderr
-    clients = None
+    clients, logged = None, LoggedErrors()
+    logger.addHandler(logged)
     for line in sys.stdin:
         request = json.loads(line)
         answer: Json = {"Ok": True}
+        logged.texts.clear()
         try:
             if request["verb"] == "version":
                 answer = {"Ok": version("rocketmq-python-client")}
@@ -150,7 +168,7 @@ def main() -> None:
                 verb: Callable[[Json], object] = getattr(clients, request["verb"])
                 answer = {"Ok": verb(request)}
         except Exception as error:  # noqa: BLE001
-            answer = {"Err": f"{type(error).__name__}: {error}"}
+            answer = {"Err": f"{type(error).__name__}: {error}; logged: {list(logged.texts)}"}
         print(json.dumps(answer), file=answers, flush=True)
     os._exit(0)
 
