@@ -27,6 +27,7 @@ public class Driver {
             case "version" -> MetadataUtils.getVersion();
             case "connect" -> connect(request);
             case "send" -> sender.send(request);
+            case "declare" -> sender.declare(request);
             case "recall" -> sender.recall(request);
             case "subscribe" -> receiver.subscribe(request);
             case "received" -> receiver.received();

@@ -40,9 +40,18 @@ class Sender {
         return producer().recallMessage(request.getString("topic"), request.getString("handle")).getMessageId().toString();
     }
 
+    Object declare(JSONObject request) throws ClientException {
+        producer = start(request.getString("topic"));
+        return true;
+    }
+
     private Producer producer() throws ClientException {
-        if (producer != null) return producer;
-        return producer = Driver.SDK.newProducerBuilder()
+        return producer != null ? producer : (producer = start());
+    }
+
+    private Producer start(String... topics) throws ClientException {
+        return Driver.SDK.newProducerBuilder()
+                .setTopics(topics)
                 .setClientConfiguration(configuration)
                 .setTransactionChecker(half -> TransactionResolution.valueOf(half.getProperties().getOrDefault("verdict", "UNKNOWN")))
                 .build();

@@ -107,6 +107,10 @@ class Clients:
             transaction.rollback()
         return {"id": receipt.message_id, "recall_handle": receipt.recall_handle or ""}
 
+    def declare(self, request: Json) -> bool:
+        self.producer = rocketmq.Producer(self.configuration, {request["topic"]}, Checker(), self.tls)
+        return True
+
     def recall(self, request: Json) -> str:
         return str(self.producer.recall_message(request["topic"], request["handle"]))
 

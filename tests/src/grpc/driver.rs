@@ -67,6 +67,11 @@ impl GrpcDriver {
         self.0.ask_ok::<bool>("connect", request).await;
     }
 
+    /// From now on it uses a producer that names this topic when it starts.
+    pub async fn declare(&mut self, topic: &str) {
+        self.0.ask_ok::<bool>("declare", json!({"topic": topic})).await;
+    }
+
     pub async fn send(&mut self, letter: &Letter) -> Posted {
         self.0.ask_ok("send", json!(letter)).await
     }

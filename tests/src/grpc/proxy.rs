@@ -25,6 +25,7 @@ impl Proxy {
         if !is_measured {
             config["defaultInvisibleTimeMills"] = LEASE_MS.into();
             config["renewSchedulePeriodMillis"] = (LEASE_MS / 6).into();
+            config["transactionHeartbeatPeriodSecond"] = 1.into();
         }
         let path = home.path().join("proxy.json");
         std::fs::write(&path, config.to_string()).expect("the config is writable");

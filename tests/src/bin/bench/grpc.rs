@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use gantry_protocol::body::SubscriptionGroupConfig;
 use gantry_tests::grpc::{GrpcDriver, Proxy, from_the_start};
-use gantry_tests::{Cluster, Driver, Maker, Sdk};
+use gantry_tests::{Cluster, Driver, Maker, Sdk, until};
 use serde_json::json;
 
 use crate::servers::{broker, cost_of, nameserver, settle};
@@ -43,9 +43,11 @@ pub async fn measure(maker: Maker, seconds: u64) -> Vec<Figure> {
         all.extend(run(&format!("gRPC sends, {window} in flight"), &servers, flood(window)).await);
     }
 
+    let backlog = json!({"topic": TOPIC, "group": TOPIC});
+    until("the consumer to start", async || client.load::<f64>("drain", backlog.clone()).await > 0.0).await;
     // It stops early if the backlog runs low, because a consumer that waits is another case.
     let mut drain = async |most: f64| {
-        let mut consumed = async || client.load::<f64>("drain", json!({"topic": TOPIC, "group": TOPIC})).await;
+        let mut consumed = async || client.load::<f64>("drain", backlog.clone()).await;
         let (before, began) = (consumed().await, Instant::now());
         while consumed().await < most && began.elapsed().as_secs() < seconds {
             tokio::time::sleep(Duration::from_millis(100)).await;

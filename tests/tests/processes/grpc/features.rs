@@ -11,8 +11,9 @@ with_both_sdks!(a_simple_consumer_gets_each_kind_of_message, a_push_consumer_ret
 
 async fn a_simple_consumer_gets_each_kind_of_message(sdk: Sdk) {
     let topics = [("plain", "NORMAL"), ("timers", "DELAY"), ("deals", "TRANSACTION"), ("steps", "FIFO")];
-    let settings =
-        format!("autoCreateTopicEnable=false transactionTimeOut=500 transactionCheckInterval=1000 {PROMPT_ENDS}");
+    let settings = format!(
+        "autoCreateTopicEnable=false transactionTimeOut=500 transactionCheckInterval=1000 transactionCheckMax=90 {PROMPT_ENDS}"
+    );
     let stage = Stage::start(&settings, &topics).await;
     let (mut client, broker) = (stage.driver(sdk).await, stage.cluster.broker.admin());
 
@@ -32,9 +33,10 @@ async fn a_simple_consumer_gets_each_kind_of_message(sdk: Sdk) {
     assert_eq!((&second.id, &second.letter, second.attempt), (&posted.id, &full, 2));
     if !stage.cluster.is_apache() {
         assert_mentions(&client.settle(first, None).await.unwrap_err(), &["40013"]);
+        // Apache's proxy keeps its members to itself.
+        until("the group to list its member", async || broker.members("by-tag").await.len() == 1).await;
     }
     client.settle(&second, None).await.unwrap();
-    until("the group to list its member", async || broker.members("by-tag").await.len() == 1).await;
     client.unsubscribe().await;
     until("the member to leave", async || broker.members("by-tag").await.is_empty()).await;
 
@@ -65,6 +67,8 @@ async fn a_simple_consumer_gets_each_kind_of_message(sdk: Sdk) {
     assert_mentions(&client.send_in_vain(&timer("never", due_ms + 400 * 86_400_000)).await, &["40012"]);
 
     client.subscribe(&stage.simple_group("ledger", "deals").await).await;
+    // Or Apache's proxy would not ask it about a transaction for 5 minutes.
+    client.declare("deals").await;
     let deals = [("rollback", "ROLLBACK"), ("open", "ROLLBACK"), ("commit", "COMMIT"), ("open", "COMMIT")];
     for (end, verdict) in deals {
         let letter = Letter { transaction: Some(end.into()), ..Letter::new("deals", format!("{end} {verdict}")) };
