@@ -101,7 +101,9 @@ async fn each_mistake_has_its_code_and_a_simple_consumer_reads_whichever_queue_h
         ..Settings::default()
     };
     let command = TelemetryCommand { settings: Some(settings), ..TelemetryCommand::default() };
-    assert_eq!(code(&line, "Telemetry", framed(&command)).await, Code::Ok);
+    // Apache's proxy answers only on a stream that stays open.
+    let telemetry = line.begin("Telemetry", framed(&command), false).await.unwrap();
+    assert_eq!(telemetry.headers().get("grpc-status"), None);
 
     let mut wrong = Vec::new();
     let cases = [bad_sends(), bad_receives(), other_mistakes(&stage.endpoint(), stage.cluster.is_apache())].concat();
