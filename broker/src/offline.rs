@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use gantry_protocol::pop::ModeSetting;
 use gantry_protocol::record::{NewMessage, Record};
 use gantry_protocol::{Epoch, QueueOffset, RunId};
 use gantry_store::{Inspection, Stamp, Store, StoreError, StoreOptions, Verdict};
@@ -57,11 +58,14 @@ impl NewStore {
     }
 
     /// Makes everything durable, with a key index, so that a broker has nothing to catch up on.
-    pub fn finish(self, offsets: Offsets) -> Result<(), StoreError> {
+    pub fn finish(self, offsets: Offsets, modes: &[ModeSetting]) -> Result<(), StoreError> {
         let created_at = self.store.extent().end;
         let groups = self.groups.iter().map(|group| Group { created_at, ..group.clone() }).collect();
         self.change(Change::Create { topics: Vec::new(), groups })?;
         self.change(Change::Offsets(offsets))?;
+        for ModeSetting { topic, consumer_group: group, mode } in modes.iter().cloned() {
+            self.change(Change::Mode { group, topic, mode: Some(mode) })?;
+        }
         self.store.snapshot()?;
         while self.store.index_keys()? {}
         Ok(())

@@ -43,7 +43,7 @@ pub fn reply_topic(config: &BrokerConfig) -> String {
 }
 
 pub fn is_reserved(name: &str) -> bool {
-    RESERVED.contains(&name) || name.starts_with("rmq_sys_")
+    RESERVED.contains(&name) || name.starts_with("rmq_sys_") || name.starts_with("RMQ_SYS_ROCKSDB_")
 }
 
 pub fn validate_name(name: &str) -> Result<(), String> {

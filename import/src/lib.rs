@@ -2,13 +2,14 @@
 //!
 //! One pass over the log of the `apache` store shows each record to `waiting` and to `messages`, which give the
 //! `writer` what is to be kept. Then the new store is read back, and compared with the writer's `tally`. Memory grows
-//! with the number of queues and of open transactions, and not with the log.
+//! with the number of queues, open transactions and `retries` of pops, and not with the log.
 
 mod apache;
 mod error;
 mod messages;
 mod offsets;
 mod report;
+mod retries;
 mod tally;
 mod target;
 mod waiting;
@@ -19,6 +20,7 @@ use std::path::PathBuf;
 use gantry_broker::offline::{self, Import};
 
 use crate::apache::Source;
+use crate::apache::log::Ending;
 use crate::apache::tables::Tables;
 pub use crate::apache::transactions::CHECKER_GROUP;
 pub use crate::error::{Flaw, ImportError, Result};
@@ -83,10 +85,29 @@ impl Job {
         let mut messages = Messages::new(source, import.topics.iter().map(|it| it.topic_name.clone()), &writer)?;
         let mut waiting = Waiting::new(source, tables, self.now_ms)?;
         let (start, total) = (source.log.start(), source.log_bytes());
+        let mut read_to = start;
         let scanned = source.log.scan(|entry| {
+            read_to = entry.record.placement.log_offset + entry.bytes.len() as u64;
             progress(Step::Copying, entry.record.placement.log_offset.since(start), total);
             if waiting.see(&entry, &mut writer)? { Ok(()) } else { messages.see(&entry, &mut writer) }
         });
+        self.judge(source, scanned, &messages, report)?;
+        describe(source, report);
+        let (mut pops, mut offsets) = (waiting.finish(&mut writer, report)?, import.offsets.clone());
+        retries::trace(source, read_to, &mut offsets, &mut pops, report)?;
+        let ends = messages.finish(|topic| tables.known_topics.contains(topic), report);
+        progress(Step::Indexing, total, total);
+        writer.finish(offsets::fit(offsets, &ends, pops, report), &tables.modes)
+    }
+
+    /// Whether the import can go on from where the records have ended.
+    fn judge(
+        &self,
+        source: &Source,
+        scanned: Result<Ending>,
+        messages: &Messages<'_>,
+        report: &mut Report,
+    ) -> Result<()> {
         let judged = scanned.and_then(|ending| source.judge(ending)).and_then(|torn| match messages.missing().min() {
             Some((at, missing)) => Err(ImportError::Damaged(source.log.flaw_at(at, format!("it lacks {missing}")))),
             None => Ok(torn),
@@ -104,11 +125,7 @@ impl Job {
             }
             Err(error) => return Err(error),
         }
-        describe(source, report);
-        let pops = waiting.finish(&mut writer, report)?;
-        let ends = messages.finish(|topic| tables.known_topics.contains(topic), report);
-        progress(Step::Indexing, total, total);
-        writer.finish(offsets::fit(import.offsets.clone(), &ends, pops, report))
+        Ok(())
     }
 
     /// Returns the size of the new log.
@@ -129,6 +146,9 @@ impl Job {
 fn describe(source: &Source, report: &mut Report) {
     let light = source.queues.0.keys().filter(|topic| topic.starts_with(LIGHT_QUEUE_PREFIX));
     report.leave_named("light queues (LMQ), whose messages stay in their parent topics", light);
+    if source.root.join("kvStore").exists() {
+        report.leave("pops in flight, if there were any: popConsumerKVServiceEnable keeps them in RocksDB");
+    }
     if !source.was_stopped() {
         let warning = "the broker was not stopped in good order, so what it delivered in its last seconds comes again";
         report.warnings.push(warning.into());

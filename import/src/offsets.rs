@@ -27,7 +27,10 @@ pub fn fit(mut offsets: Offsets, ends: &Ends, pops: Pops, report: &mut Report) -
         }
         true
     });
-    report.warn_named("groups that go back to their oldest pop in flight, and so get some messages again", popping);
+    report.warn_named(
+        "groups that go back to their oldest pop in flight or retry, and so get some messages again",
+        popping,
+    );
     report.warn_named("groups that were past the end of a queue, and go back to it", ahead);
     offsets
 }

@@ -121,6 +121,10 @@ impl<'a> Waiting<'a> {
                 .warnings
                 .push(format!("{guessed} delays have no due time in the store, and get the default levels'"));
         }
+        if let overdue @ 1.. = self.timers.overdue {
+            let why = "with timerRocksDBEnable, Apache has fired them already";
+            report.warnings.push(format!("overdue timers that the wheel has not seen fire at once ({why}): {overdue}"));
+        }
         if unfit > 0 {
             report.leave(format_args!("{unfit} waiting messages whose properties are malformed or too long"));
         }

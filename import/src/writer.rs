@@ -4,6 +4,7 @@ use std::path::Path;
 
 use gantry_broker::offline::{Import, NewStore, Offsets};
 use gantry_protocol::QueueOffset;
+use gantry_protocol::pop::ModeSetting;
 use gantry_protocol::record::{NewMessage, Placement, Record};
 
 use crate::error::{ImportError, Result};
@@ -39,9 +40,9 @@ impl Writer {
         self.flush_from(WRITE_BYTES)
     }
 
-    pub fn finish(mut self, offsets: Offsets) -> Result<Tally> {
+    pub fn finish(mut self, offsets: Offsets, modes: &[ModeSetting]) -> Result<Tally> {
         self.flush_from(1)?;
-        self.store.finish(offsets)?;
+        self.store.finish(offsets, modes)?;
         Ok(self.tally)
     }
 

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Names the 4.x broker, which ./apache-rocketmq resolves. Only the clients of 4.9.8 resolve. Nothing is built from it. -->
+<!-- Names the 4.x servers, which ./apache-rocketmq resolves. Maven had no broker of 4.9.8. Nothing is built from it. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>local.peer</groupId>
@@ -13,6 +13,11 @@
     <dependency>
       <groupId>org.apache.rocketmq</groupId>
       <artifactId>rocketmq-broker</artifactId>
+      <version>${rocketmq.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.rocketmq</groupId>
+      <artifactId>rocketmq-namesrv</artifactId>
       <version>${rocketmq.version}</version>
     </dependency>
   </dependencies>

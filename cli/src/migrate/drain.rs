@@ -24,6 +24,8 @@ use crate::output::{Output, Table, note, safe};
 use crate::reach::{AT_ONCE, Master, about};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// With these settings, Apache keeps its open transactions or its pops in flight where no request counts them.
+const UNCOUNTED: [&str; 2] = ["transRocksDBEnable", "popConsumerKVServiceEnable"];
 
 /// By queue id.
 type Queues = BTreeMap<u32, TopicOffset>;
@@ -34,6 +36,8 @@ struct Look {
     topics: BTreeMap<String, Topic>,
     /// By what they wait for.
     waiting: BTreeMap<&'static str, u64>,
+    /// Those of [`UNCOUNTED`] that a broker has switched on.
+    uncounted: BTreeSet<&'static str>,
 }
 
 #[derive(Default, Serialize)]
@@ -103,7 +107,7 @@ impl Look {
     async fn at(sides: &Sides<'_>, options: &Options) -> Result<Self> {
         let mut look = Self::default();
         for master in &sides.old.masters {
-            for (what, amount) in waiting(master).await? {
+            for (what, amount) in waiting(master, &mut look.uncounted).await? {
                 *look.waiting.entry(what).or_default() += amount;
             }
         }
@@ -142,6 +146,8 @@ impl Look {
         obstacles.extend(
             self.waiting.iter().filter(|(_, left)| **left > 0).map(|(what, left)| format!("{left} {what} to end")),
         );
+        let uncounted = self.uncounted.iter().filter(|key| abandon.iter().all(|name| name != **key));
+        obstacles.extend(uncounted.map(|key| format!("you to judge what {key} hides, and then give --abandon {key}")));
         obstacles
     }
 
@@ -204,7 +210,7 @@ async fn queues(master: &Master, set: &Contents, topic: &str) -> Result<Queues> 
 }
 
 /// The messages that a broker holds back.
-async fn waiting(master: &Master) -> Result<[(&'static str, u64); 2]> {
+async fn waiting(master: &Master, uncounted: &mut BTreeSet<&'static str>) -> Result<[(&'static str, u64); 2]> {
     let (server, ask) = (&master.server, Command::request);
     let facts = server.fetch::<KvTable>(ask(request::GET_BROKER_RUNTIME_INFO)).await?.table;
     let fact = |key: &str| facts.get(key).and_then(|value| value.parse::<u64>().ok()).unwrap_or(0);
@@ -216,7 +222,9 @@ async fn waiting(master: &Master) -> Result<[(&'static str, u64); 2]> {
         };
         let config = server.call_ok(ask(request::GET_BROKER_CONFIG)).await?.body;
         let config = String::from_utf8_lossy(&config);
-        let levels = config.lines().find_map(|line| line.strip_prefix("messageDelayLevel=")).unwrap_or_default();
+        let setting = |key: &str| config.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
+        uncounted.extend(UNCOUNTED.into_iter().filter(|key| setting(key) == Some("true")));
+        let levels = setting("messageDelayLevel").unwrap_or_default();
         let delivered = server.fetch::<DelayOffsetTable>(ask(request::GET_ALL_DELAY_OFFSET)).await?.offset_table;
         for level in 1..=levels.split_whitespace().count() as u32 {
             delays += beyond(LEVEL_TOPIC, level - 1, delivered.get(&level).copied().unwrap_or(0)).await?;
@@ -251,5 +259,8 @@ mod tests {
         assert_eq!(look.obstacles(&[]), [unread, backlog]);
         assert_eq!(look.obstacles(&["g".into()]), [unread]);
         assert_eq!(look.obstacles(&["fifo".into()]), [backlog]);
+        look.uncounted.insert(UNCOUNTED[0]);
+        assert!(look.obstacles(&[])[2].ends_with("--abandon transRocksDBEnable"));
+        assert_eq!(look.obstacles(&[UNCOUNTED[0].into()]), [unread, backlog]);
     }
 }

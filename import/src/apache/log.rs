@@ -51,9 +51,9 @@ impl Log {
         Ok(Ending { offset, flaw: None })
     }
 
-    /// Reads again what [`Self::scan`] has lent.
+    /// One record, wherever it lies.
     pub fn entry_at<'a>(&self, offset: LogOffset, size: usize, buffer: &'a mut Vec<u8>) -> Result<Entry<'a>> {
-        buffer.resize(size, 0);
+        buffer.resize(size.min(MAX_RECORD_BYTES), 0);
         self.0.read_at(offset.0, buffer)?;
         verified(buffer, offset).map_err(|reason| ImportError::Damaged(self.flaw_at(offset, reason)))
     }

@@ -22,6 +22,10 @@ use self::run::Run;
 pub use self::run::names_in;
 use crate::error::{Flaw, ImportError, Result, failed};
 
+/// A broker that has changed over to RocksDB leaves its old files beside these, and they are out of date.
+const IN_ROCKSDB: [&str; 5] =
+    ["consumequeue/CURRENT", "consumequeue_rocksdb", "config/topics", "config/rdb", "config/metadata"];
+
 pub struct Source {
     pub root: PathBuf,
     pub log: Log,
@@ -54,7 +58,7 @@ impl Source {
             "it is a DLedger store, whose log has another format; move it with `gantry migrate`"
         } else if !has("config") {
             "it has no config/, so it is not a broker's storePathRootDir"
-        } else if has("consumequeue/CURRENT") || (has("config/topics") && !has("config/topics.json")) {
+        } else if IN_ROCKSDB.into_iter().any(has) {
             "it keeps its queues or topics in RocksDB; move it with `gantry migrate`"
         } else if !has_log && !self.queues.0.is_empty() {
             "it has queues and no log; give the broker's storePathCommitLog with --commit-log"

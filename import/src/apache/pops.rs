@@ -33,8 +33,12 @@ impl Pops {
         if property::text(note.properties, property::TAGS) == Some(POP_TAG)
             && let Ok(Note { topic, group, queue_id, first }) = serde_json::from_slice(note.body)
         {
-            let earliest = self.0.entry((topic, group, queue_id)).or_insert(first);
-            *earliest = first.min(*earliest);
+            self.hold((topic, group, queue_id), first);
         }
+    }
+
+    pub fn hold(&mut self, place: (String, String, u32), offset: QueueOffset) {
+        let earliest = self.0.entry(place).or_insert(offset);
+        *earliest = offset.min(*earliest);
     }
 }

@@ -16,7 +16,7 @@ const FILLER_SIZE: u32 = i32::MAX as u32;
 
 pub struct Pointer {
     pub offset: LogOffset,
-    size: u32,
+    pub size: u32,
     /// The hash of the tag, or the due time of a message with a delay level.
     pub code: i64,
 }

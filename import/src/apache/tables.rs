@@ -1,4 +1,4 @@
-//! Apache's files in `config/`: topics, groups, offsets and filters, and what they tell of things that stay behind.
+//! Apache's files in `config/`: topics, groups, offsets, filters and modes, and what they tell of things that stay behind.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -6,6 +6,8 @@ use std::path::Path;
 use gantry_broker::offline::{self, ABANDONED_TOPIC, Import};
 use gantry_protocol::QueueOffset;
 use gantry_protocol::body::{ConsumerOffsetTable, DelayOffsetTable, TopicConfig, TopicConfigTable};
+use gantry_protocol::pop::ModeSetting;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::names_in;
@@ -17,12 +19,21 @@ const NEEDED: [&str; 4] = ["topics.json", "subscriptionGroup.json", "consumerOff
 /// A file, the table in it, and what its entries are.
 const FOREIGN_TABLES: [(&str, &str, &str); 3] = [
     ("topicQueueMapping.json", "topicQueueMappingInfoMap", "the mappings of static topics, which become plain ones"),
-    ("messageRequestMode.json", "messageRequestModeMap", "the switch of groups to pop mode, in the topics"),
+    ("tieredStoreMetadata.json", "topicMetadataTable", "the messages that only tiered storage has, of the topics"),
     ("lmqConsumerOffset.json", "lmqOffsetTable", "the offsets in light queues (LMQ)"),
 ];
 
+/// By topic and group.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ModeTable {
+    message_request_mode_map: BTreeMap<String, BTreeMap<String, ModeSetting>>,
+}
+
 pub struct Tables {
     pub import: Import,
+    /// Which groups pop.
+    pub modes: Vec<ModeSetting>,
     /// Every topic that Apache has, whether it is carried or not.
     pub known_topics: BTreeSet<String>,
     /// Also those in Apache's hidden topics.
@@ -47,8 +58,10 @@ impl Tables {
         import.topics.extend(all_topics.contains_key(ABANDONED_TOPIC).then(|| TopicConfig::new(ABANDONED_TOPIC, 1)));
         import.topics.retain(|topic| is_carried(topic, report));
         name_the_rest(dir, report)?;
+        let modes = offline::read_table::<ModeTable>(dir, "messageRequestMode.json")?.message_request_mode_map;
         Ok(Self {
             import,
+            modes: modes.into_values().flat_map(BTreeMap::into_values).collect(),
             known_topics: all_topics.into_keys().collect(),
             all_offsets: offline::read_table(dir, NEEDED[2])?,
             delivered: offline::read_table::<DelayOffsetTable>(dir, NEEDED[3])?.offset_table,

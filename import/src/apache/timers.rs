@@ -23,6 +23,8 @@ pub struct Timers {
     reading: Option<(PathBuf, BufReader<File>)>,
     /// The next timer that a copy has replaced, if it is known.
     next_rolled: Option<LogOffset>,
+    /// How many were due, and had not reached the wheel.
+    pub overdue: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +47,7 @@ impl Timers {
             taken_to: QueueOffset((&bytes[16..]).get_u64()),
         });
         let unread = Run::in_dirs(&[root.join("timerlog")])?.0.into_iter();
-        Ok(Self { checkpoint, progress, unread, reading: None, next_rolled: None })
+        Ok(Self { checkpoint, progress, unread, reading: None, next_rolled: None, overdue: 0 })
     }
 
     /// Must be asked in the order of the log.
@@ -55,6 +57,7 @@ impl Timers {
             return Err(ImportError::BadFile { file: self.checkpoint.clone(), reason });
         };
         if timer.queue_offset >= taken_to {
+            self.overdue += u64::from(due_ms < turned_to_ms);
             return Ok(true);
         }
         if due_ms < turned_to_ms {

@@ -2,11 +2,14 @@
 
 use std::path::Path;
 
+use gantry_protocol::pop::PopRequest;
 use gantry_tests::fake_api::FakeApi;
-use gantry_tests::{Admin, Driver, Gantry, Maker, Sdk, Server, Subscription, Verdict, bodies, now_ms, until};
+use gantry_tests::{
+    Admin, Driver, Gantry, Maker, Sdk, Server, Stored, Subscription, Verdict, bodies, now_ms, numbered, until,
+};
 use serde_json::{Value, json};
 
-use super::recording::{Recording, Served, UNCONSUMED, held_by};
+use super::recording::{RETRIED_JOBS, Recording, Served, UNCONSUMED, held_by};
 use super::{Release, listing};
 use crate::replication_elected::Set;
 use crate::scenes::checks_of;
@@ -57,16 +60,19 @@ async fn import(release: Release, recording: &Recording, broker: &Server) {
     assert_eq!(listing(&recording.store()), before);
 
     let Served { queues, delivered, .. } = &recording.served;
-    let messages = queues.values().map(|held| held.end - held.first).sum::<u64>() + delivered.len() as u64;
     // The recalled timer and its recall count too.
-    let timers = if release == Release::Five { 4 } else { 0 };
+    let (timers, retries) = if release == Release::Five { (4, 3) } else { (0, 0) };
+    let messages = queues.values().map(|held| held.end - held.first).sum::<u64>() + delivered.len() as u64 + retries;
     let counts = ["messages", "delays", "timers", "openTransactions"].map(|key| &report[key]);
     assert_eq!(counts.map(Value::as_u64), [messages, 1, timers, 1].map(Some), "{report}");
     let deleted =
         "records that no queue of Apache's holds, as after a topic is deleted: 3 of gone, 3 of hollow, 3 of reborn";
     assert_eq!(report["notCarried"], json!([deleted]));
+    let log = Gantry::default().ok(&format!("store dump {}", broker.store_dir().display())).await;
+    assert_eq!(log.contains(r#""POP""#), release == Release::Five, "the mode of `failers`");
     let warnings = report["warnings"].as_array().unwrap();
-    let of_pops = warnings.iter().filter(|warning| warning.as_str().unwrap().ends_with("workers in jobs"));
+    let of_pops =
+        warnings.iter().filter(|warning| warning.as_str().unwrap().ends_with("failers in jobs, workers in jobs"));
     assert_eq!([warnings.len(), of_pops.count()], [usize::from(release == Release::Five); 2], "{report}");
 }
 
@@ -105,7 +111,9 @@ async fn assert_serves(release: Release, served: &Served, nameserver: &Server, m
     assert!(served.queues["orders/0"].first > 20, "the recording has no queue that has lost a file");
     assert_eq!(master.groups().await.subscription_group_table["billing"].retry_max_times, 3);
     assert!(!master.topics().await.topic_config_table.contains_key("gone"));
-    assert_eq!(master.consumer_offset("workers", "jobs", 0).await, (release == Release::Five).then_some(2));
+    if release == Release::Five {
+        assert_pops_go_on(master).await;
+    }
 
     until("a route", async || nameserver.admin().route("orders").await.is_some()).await;
     let mut client = Driver::start(Sdk::Go, &nameserver.address()).await;
@@ -143,4 +151,13 @@ async fn assert_serves(release: Release, served: &Served, nameserver: &Server, m
             "{message:?} is early"
         );
     }
+}
+
+async fn assert_pops_go_on(master: &Admin) {
+    for (group, first) in [("workers", 2), ("failers", 1)] {
+        let popped = master.call_ok(PopRequest::new(group, "jobs").to_command()).await;
+        let popped = Stored::all_in(&popped).into_iter().map(|message| message.body);
+        assert_eq!(Vec::from_iter(popped), numbered("job", first..6), "{group}");
+    }
+    assert_eq!(master.consumer_offset("failers", RETRIED_JOBS, 0).await, None);
 }

@@ -30,7 +30,7 @@ async fn between_two_gantry_clusters_with_a_hurried_client() {
 #[tokio::test]
 #[ignore = "starts Apache's servers"]
 async fn from_5_with_its_users_under_default_clients() {
-    let nameserver = Server::new_nameserver(Maker::Apache, "").started().await;
+    let nameserver = Release::Five.nameserver().await;
     let old = Release::Five.broker(&nameserver.address(), &format!("{QUICK} {PROMPT_ENDS} {KEEPS_USERS}"));
     Move { nameserver, old: old.started().await, has_users: true, sdks: &Sdk::ALL, settle: "" }.run().await;
 }
@@ -38,7 +38,7 @@ async fn from_5_with_its_users_under_default_clients() {
 #[tokio::test]
 #[ignore = "starts Apache's servers"]
 async fn from_4_under_default_clients() {
-    let nameserver = Server::new_nameserver(Maker::Apache, "").started().await;
+    let nameserver = Release::Four.nameserver().await;
     let old = Release::Four.broker(&nameserver.address(), QUICK).started().await;
     Move { nameserver, old, has_users: false, sdks: &[Sdk::Java4, Sdk::Go], settle: "" }.run().await;
 }

@@ -14,7 +14,7 @@ use std::process::Command;
 
 use gantry_tests::{Maker, Server};
 
-/// One of Apache's brokers.
+/// Of Apache's servers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Release {
     Four,
@@ -23,12 +23,22 @@ enum Release {
 
 impl Release {
     fn broker(self, nameservers: &str, settings: &str) -> Server {
-        let mut broker = Server::new_broker(Maker::Apache, nameservers, settings);
-        broker.configure("maxHashSlotNum=100 maxIndexNum=1000");
+        self.with_jars(Server::new_broker(
+            Maker::Apache,
+            nameservers,
+            &format!("maxHashSlotNum=100 maxIndexNum=1000 {settings}"),
+        ))
+    }
+
+    async fn nameserver(self) -> Server {
+        self.with_jars(Server::new_nameserver(Maker::Apache, "")).started().await
+    }
+
+    fn with_jars(self, mut server: Server) -> Server {
         if self == Self::Four {
-            broker.set_variable("RMQ_JARS", "4-broker");
+            server.set_variable("RMQ_JARS", "4-broker");
         }
-        broker
+        server
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use gantry_protocol::Command;
 use gantry_protocol::body::SubscriptionGroupConfig;
 use gantry_protocol::code::{request, response};
+use gantry_protocol::pop::{ConsumeMode, ModeSetting, PopRequest, RequestMode};
 use gantry_protocol::record::Record;
 use gantry_tests::{Admin, Driver, Message, Mode, Queue, Sdk, Server, Verdict, now_ms, numbered, repository, until};
 use serde::{Deserialize, Serialize};
@@ -19,13 +20,14 @@ use crate::recovery::files_in;
 use crate::scenes::checks_of;
 
 const SMALL_AND_QUICK: &str = "mappedFileSizeCommitLog=16384 mappedFileSizeConsumeQueue=400 mappedFileSizeTimerLog=1024
-    cleanResourceInterval=200 fileReservedTime=48 messageDelayLevel=1s 25s
+    cleanResourceInterval=200 fileReservedTime=48 messageDelayLevel=1s 45s
     timerRollWindowSlot=3 timerMaxDelaySec=2000000000 recallMessageEnable=true
     transactionTimeOut=500 transactionCheckInterval=1000 transactionCheckMax=1000";
-const WAIT_MS: i64 = 25_000;
+const WAIT_MS: i64 = 45_000;
 const FIFTY_YEARS_SEC: i64 = 50 * 365 * 86_400;
 /// With their queues. `later` gets what waits, and is looked at by itself.
 const TOPICS: [(&str, u32); 5] = [("orders", 2), ("expired", 1), ("reborn", 1), ("hollow", 1), ("jobs", 1)];
+pub const RETRIED_JOBS: &str = "%RETRY%failers_jobs";
 /// What the group `billing` has left in each queue of `orders`.
 pub const UNCONSUMED: u64 = 4;
 
@@ -98,6 +100,9 @@ impl Recording {
 
         let oldest = write_what_expires(&broker, &mut client).await;
         let keyed_id = write_messages(&admin, &mut client).await;
+        if release == Release::Five {
+            leave_pops_to_retry(&admin).await;
+        }
         until("Apache to delete its oldest files", async || !oldest.exists()).await;
         until("Apache to trim its queues", async || admin.min_offset("expired", 0).await == 45).await;
         write_groups(&admin).await;
@@ -178,21 +183,28 @@ async fn write_what_waits(release: Release, admin: &Admin, client: &mut Driver) 
         // By then, the others have been rolled.
         client.send("later", [Message::with("fired", "TIMER_DELAY_SEC", 6)]).await;
         admin.bodies_once_stored("later", "fired").await;
-        leave_a_pop_in_flight(admin).await;
+        pop_jobs(admin, "workers", 2, 600_000).await;
     }
     client.decide("committed last", Verdict::Commit).await;
     client.transact("later", ["committed last"]).await;
     pending
 }
 
-/// The group `workers` has consumed two jobs, and holds the next three.
-async fn leave_a_pop_in_flight(admin: &Admin) {
-    admin.create_group("workers").await;
-    admin.commit_offset("workers", "jobs", 0, 2).await;
-    let pop = Command::request(request::POP_MESSAGE).with_field("consumerGroup", "workers").with_field("topic", "jobs");
-    let pop = pop.with_field("queueId", 0).with_field("maxMsgNums", 3).with_field("invisibleTime", 600_000);
-    admin.call_ok(pop.with_field("pollTime", 0).with_field("bornTime", now_ms()).with_field("initMode", 0)).await;
-    until("the offset to pass them", async || admin.consumer_offset("workers", "jobs", 0).await == Some(5)).await;
+/// The group has consumed the jobs before `first`, and takes the next three.
+async fn pop_jobs(admin: &Admin, group: &str, first: u64, invisible_ms: u64) {
+    admin.create_group(group).await;
+    admin.commit_offset(group, "jobs", 0, first).await;
+    admin.call_ok(PopRequest { invisible_ms, max_messages: 3, ..PopRequest::new(group, "jobs") }.to_command()).await;
+    until("the offset to pass them", async || admin.consumer_offset(group, "jobs", 0).await == Some(first + 3)).await;
+}
+
+/// The group `failers` has not acknowledged jobs 0 to 2, and has then consumed the retry of the first.
+async fn leave_pops_to_retry(admin: &Admin) {
+    pop_jobs(admin, "failers", 0, 1000).await;
+    until("the retries", async || admin.max_offset(RETRIED_JOBS, 0).await == 3).await;
+    admin.commit_offset("failers", RETRIED_JOBS, 0, 1).await;
+    let mode = ConsumeMode { mode: RequestMode::Pop, pop_share_queue_num: 2 };
+    admin.call_ok(ModeSetting { topic: "jobs".into(), consumer_group: "failers".into(), mode }.to_command()).await;
 }
 
 /// By topic and queue id, all that a broker serves.

@@ -60,7 +60,7 @@ async fn damage_is_named_leaves_nothing_that_a_broker_starts_on_and_can_be_given
 
     let part = case.report("--stop-at-damage").await;
     let lost = whole["messages"].as_u64().unwrap() - part["messages"].as_u64().unwrap();
-    assert_eq!(lost, 3 + 2 + case.0.served.delivered.len() as u64);
+    assert_eq!(lost, 3 + 2 + 3 + case.0.served.delivered.len() as u64);
     assert!(part["notCarried"].to_string().contains("3 in queue 0 of orders, 2 in queue 1 of orders"), "{part}");
 }
 
@@ -115,9 +115,11 @@ async fn a_store_that_is_in_use_incomplete_or_foreign_is_refused_with_the_cause(
         case.is_refused(words).await;
         fs::rename(case.0.path("away"), case.file(name)).unwrap();
     }
-    fs::create_dir(case.file("dledger-n0")).unwrap();
-    case.is_refused("DLedger").await;
-    fs::remove_dir(case.file("dledger-n0")).unwrap();
+    for (name, words) in [("dledger-n0", "DLedger"), ("config/topics", "RocksDB"), ("config/rdb", "RocksDB")] {
+        fs::create_dir(case.file(name)).unwrap();
+        case.is_refused(words).await;
+        fs::remove_dir(case.file(name)).unwrap();
+    }
     edit(&case.file("config/consumerOffset.json"), |bytes| bytes.truncate(40));
     case.is_refused("consumerOffset.json").await;
 }
@@ -131,9 +133,19 @@ async fn a_log_elsewhere_is_read_and_what_has_no_place_is_named() {
         *bytes = format!("\u{feff}{}", text.replace('\n', "\r\n")).into();
     });
     fs::write(case.file("config/topicQueueMapping.json"), r#"{"topicQueueMappingInfoMap":{"fixed":{}}}"#).unwrap();
+    fs::create_dir(case.file("kvStore")).unwrap();
+    // As if the wheel had taken no timer.
+    edit(&case.file("config/timercheck"), |bytes| bytes[16..24].fill(0));
     let text = Gantry::default().ok(&case.command(&format!("--commit-log {}", case.0.path("log").display()))).await;
     let messages = format!("Imported {} messages", whole["messages"].as_u64().unwrap() - 6);
-    for words in [&messages, "NOT CARRIED", "\"bad\\u{1b}name\"", "static topics, which become plain ones: fixed"] {
+    for words in [
+        &messages,
+        "NOT CARRIED",
+        "\"bad\\u{1b}name\"",
+        "static topics, which become plain ones: fixed",
+        "pops in flight",
+        "overdue timers",
+    ] {
         assert!(text.contains(words), "{words} is not in:\n{text}");
     }
 }
