@@ -39,7 +39,8 @@ struct Counts {
 
 impl<'a> Waiting<'a> {
     pub fn new(source: &'a Source, tables: &'a Tables, now_ms: i64) -> Result<Self> {
-        let transactions = Transactions::new(tables.progress(HALF_TOPIC, transactions::CHECKER_GROUP, 0));
+        let transactions =
+            Transactions::new(tables.progress(HALF_TOPIC, transactions::CHECKER_GROUP, 0).unwrap_or_default());
         let timers = Timers::read(&source.root)?;
         Ok(Self { source, tables, timers, transactions, pops: Pops::default(), counts: Counts::default(), now_ms })
     }
@@ -52,7 +53,9 @@ impl<'a> Waiting<'a> {
             HALF_TOPIC => self.transactions.see_half(record, bytes.len()),
             transactions::ENDS_TOPIC => self.transactions.see_ends(record),
             topic if topic.starts_with(pops::NOTES_PREFIX) => {
-                if record.placement.queue_offset >= self.tables.progress(topic, pops::REVIVER_GROUP, record.queue_id) {
+                if Some(record.placement.queue_offset)
+                    > self.tables.progress(topic, pops::REVIVER_GROUP, record.queue_id)
+                {
                     self.pops.see_note(record);
                 }
             }

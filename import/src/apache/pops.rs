@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 /// With the cluster's name, the topic in which each pop is noted.
 pub const NOTES_PREFIX: &str = "rmq_sys_REVIVE_LOG_";
-/// The notes before its offsets have been dealt with.
+/// Unlike other groups' offsets, its own are those of the last notes that it has dealt with.
 pub const REVIVER_GROUP: &str = "CID_RMQ_SYS_REVIVE_GROUP";
 const POP_TAG: &str = "ck";
 

@@ -68,10 +68,10 @@ impl Tables {
         })
     }
 
-    /// How far one of Apache's own services has come in a hidden queue.
-    pub fn progress(&self, topic: &str, group: &str, queue_id: u32) -> QueueOffset {
-        let queues = self.all_offsets.offset_table.get(&ConsumerOffsetTable::key(topic, group));
-        QueueOffset(queues.and_then(|queues| queues.get(&queue_id)).map_or(0, |&offset| offset.max(0) as u64))
+    /// The offset of one of Apache's own services in a hidden queue.
+    pub fn progress(&self, topic: &str, group: &str, queue_id: u32) -> Option<QueueOffset> {
+        let queues = self.all_offsets.offset_table.get(&ConsumerOffsetTable::key(topic, group))?;
+        u64::try_from(*queues.get(&queue_id)?).ok().map(QueueOffset)
     }
 
     /// The first message in a delay level's queue that has not been delivered.

@@ -17,7 +17,7 @@ use tempfile::TempDir;
 
 use super::{Release, copy_dir, run};
 use crate::recovery::files_in;
-use crate::scenes::checks_of;
+use crate::scenes::{PROMPT_ENDS, checks_of};
 
 const SMALL_AND_QUICK: &str = "mappedFileSizeCommitLog=16384 mappedFileSizeConsumeQueue=400 mappedFileSizeTimerLog=1024
     cleanResourceInterval=200 fileReservedTime=48 messageDelayLevel=1s 45s
@@ -85,7 +85,7 @@ impl Recording {
     /// `while_running` is given the store of the running broker.
     pub async fn make(release: Release, while_running: impl AsyncFnOnce(&Path)) -> Self {
         let nameserver = Server::nameserver("").await;
-        let mut broker = release.broker(&nameserver.address(), SMALL_AND_QUICK);
+        let mut broker = release.broker(&nameserver.address(), &format!("{SMALL_AND_QUICK} {PROMPT_ENDS}"));
         broker.set("deleteWhen", Vec::from_iter((0..24).map(|hour| format!("{hour:02}"))).join(";"));
         broker.start().await;
         let admin = broker.admin();
@@ -96,6 +96,8 @@ impl Recording {
         let sdk = if release == Release::Five { Sdk::Java5 } else { Sdk::Java4 };
         let mut client = Driver::start(sdk, &nameserver.address()).await;
         client.hurry().await;
+        // Both JVMs are cold, and a send has only 3 s.
+        until("a first send", async || client.try_send(Mode::Sync, "orders", None, ["first"]).await[0].is_ok()).await;
         while_running(&broker.store_dir()).await;
 
         let oldest = write_what_expires(&broker, &mut client).await;
@@ -184,6 +186,9 @@ async fn write_what_waits(release: Release, admin: &Admin, client: &mut Driver) 
         client.send("later", [Message::with("fired", "TIMER_DELAY_SEC", 6)]).await;
         admin.bodies_once_stored("later", "fired").await;
         pop_jobs(admin, "workers", 2, 600_000).await;
+        // A stop in the middle of a roll would leave a timer twice, for Apache too.
+        admin.call_ok(Command::request(request::UPDATE_BROKER_CONFIG).with_body("timerStopDequeue=true")).await;
+        until("the wheel to stand", async || admin.fact("timerReadBehind").await.parse::<i64>().unwrap() >= 3).await;
     }
     client.decide("committed last", Verdict::Commit).await;
     client.transact("later", ["committed last"]).await;
