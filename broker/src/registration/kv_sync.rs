@@ -19,8 +19,17 @@ const HOLD: Duration = Duration::from_secs(20);
 /// Shows the nameserver our table once, and says whether it takes part. Apache's does not.
 pub(super) async fn offer(keeper: &impl KvKeeper, client: &Client) -> Result<bool, ClientError> {
     let table = Arc::clone(&keeper.committed().borrow());
-    let answer = client.call(sync_request(&table, Duration::ZERO), CALL_TIMEOUT).await?;
-    Ok(answer.code != response::REQUEST_CODE_NOT_SUPPORTED)
+    let show = || client.call(sync_request(&table, Duration::ZERO), CALL_TIMEOUT);
+    let mut answer = show().await;
+    if let Err(ClientError::Timeout(_)) = answer {
+        // Apache's 4.x never answers a code that it does not know. One that is only slow misses both of these.
+        let known = client.call(Command::request(request::GET_BROKER_CLUSTER_INFO), CALL_TIMEOUT / 2);
+        answer = match tokio::join!(show(), known) {
+            (Err(ClientError::Timeout(_)), Ok(_)) => return Ok(false),
+            (again, _) => again,
+        };
+    }
+    Ok(answer?.code != response::REQUEST_CODE_NOT_SUPPORTED)
 }
 
 pub(super) async fn keep_in_step(context: &Context<impl KvKeeper>, client: &Client) -> Result<Infallible, ClientError> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use gantry_broker::offline::{self, ABANDONED_TOPIC, Import};
 use gantry_protocol::QueueOffset;
 use gantry_protocol::body::{ConsumerOffsetTable, DelayOffsetTable, TopicConfig, TopicConfigTable};
-use gantry_protocol::pop::ModeSetting;
+use gantry_protocol::pop::{ConsumeMode, ModeSetting};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -27,7 +27,7 @@ const FOREIGN_TABLES: [(&str, &str, &str); 3] = [
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ModeTable {
-    message_request_mode_map: BTreeMap<String, BTreeMap<String, ModeSetting>>,
+    message_request_mode_map: BTreeMap<String, BTreeMap<String, ConsumeMode>>,
 }
 
 pub struct Tables {
@@ -58,10 +58,16 @@ impl Tables {
         import.topics.extend(all_topics.contains_key(ABANDONED_TOPIC).then(|| TopicConfig::new(ABANDONED_TOPIC, 1)));
         import.topics.retain(|topic| is_carried(topic, report));
         name_the_rest(dir, report)?;
-        let modes = offline::read_table::<ModeTable>(dir, "messageRequestMode.json")?.message_request_mode_map;
+        let mut modes = Vec::new();
+        for (topic, groups) in
+            offline::read_table::<ModeTable>(dir, "messageRequestMode.json")?.message_request_mode_map
+        {
+            let setting = |(consumer_group, mode)| ModeSetting { topic: topic.clone(), consumer_group, mode };
+            modes.extend(groups.into_iter().map(setting));
+        }
         Ok(Self {
             import,
-            modes: modes.into_values().flat_map(BTreeMap::into_values).collect(),
+            modes,
             known_topics: all_topics.into_keys().collect(),
             all_offsets: offline::read_table(dir, NEEDED[2])?,
             delivered: offline::read_table::<DelayOffsetTable>(dir, NEEDED[3])?.offset_table,

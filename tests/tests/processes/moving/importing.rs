@@ -108,6 +108,7 @@ async fn into_an_elected_set(release: Release, recording: &Recording) {
 
 async fn assert_serves(release: Release, served: &Served, nameserver: &Server, master: &Admin) {
     assert_eq!(held_by(master).await, served.queues);
+    assert_eq!((master.min_offset("expired", 0).await, master.max_offset("expired", 0).await), (45, 45));
     assert!(served.queues["orders/0"].first > 20, "the recording has no queue that has lost a file");
     assert_eq!(master.groups().await.subscription_group_table["billing"].retry_max_times, 3);
     assert!(!master.topics().await.topic_config_table.contains_key("gone"));

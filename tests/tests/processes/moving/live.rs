@@ -11,10 +11,12 @@ use gantry_tests::{
 };
 use serde_json::json;
 
-use super::Release;
+use super::{Release, started};
 use crate::scenes::PROMPT_ENDS;
 
 const NEW: &str = "new-0";
+/// The body that is sent before the traffic that counts.
+const FIRST: &str = "first";
 const QUICK: &str = "messageDelayLevel=1s 1s 1s 1s transactionCheckInterval=1000 transactionTimeOut=1000";
 const KEEPS_USERS: &str = "
     authenticationMetadataProvider=org.apache.rocketmq.auth.authentication.provider.LocalAuthenticationMetadataProvider
@@ -32,14 +34,14 @@ async fn between_two_gantry_clusters_with_a_hurried_client() {
 async fn from_5_with_its_users_under_default_clients() {
     let nameserver = Release::Five.nameserver().await;
     let old = Release::Five.broker(&nameserver.address(), &format!("{QUICK} {PROMPT_ENDS} {KEEPS_USERS}"));
-    Move { nameserver, old: old.started().await, has_users: true, sdks: &Sdk::ALL, settle: "" }.run().await;
+    Move { nameserver, old: started(old).await, has_users: true, sdks: &Sdk::ALL, settle: "" }.run().await;
 }
 
 #[tokio::test]
 #[ignore = "starts Apache's servers"]
 async fn from_4_under_default_clients() {
     let nameserver = Release::Four.nameserver().await;
-    let old = Release::Four.broker(&nameserver.address(), QUICK).started().await;
+    let old = started(Release::Four.broker(&nameserver.address(), QUICK)).await;
     Move { nameserver, old, has_users: false, sdks: &[Sdk::Java4, Sdk::Go], settle: "" }.run().await;
 }
 
@@ -76,7 +78,7 @@ impl Client {
     }
 
     async fn collect(&mut self) {
-        let received = self.driver.received().await.into_iter();
+        let received = self.driver.received().await.into_iter().filter(|it| it.body != FIRST);
         self.consumed.extend(received.filter(|it| it.retries > 0 || !it.body.starts_with("retried")).map(|it| it.body));
     }
 }
@@ -92,6 +94,9 @@ impl Move {
             if !self.settle.is_empty() {
                 driver.hurry().await;
             }
+            // Every JVM is cold, and a request has only 3 s.
+            until("a first send", async || driver.try_send(Mode::Sync, sdk.name(), None, [FIRST]).await[0].is_ok())
+                .await;
             driver.subscribe(&Subscription::new(sdk.name(), sdk.name())).await;
             clients.push(Client { driver, sent: BTreeSet::new(), consumed: BTreeSet::new() });
         }

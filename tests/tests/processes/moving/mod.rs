@@ -11,8 +11,9 @@ mod restoring;
 
 use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
-use gantry_tests::{Maker, Server};
+use gantry_tests::{Maker, PATIENCE, Server};
 
 /// Of Apache's servers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +32,7 @@ impl Release {
     }
 
     async fn nameserver(self) -> Server {
-        self.with_jars(Server::new_nameserver(Maker::Apache, "")).started().await
+        started(self.with_jars(Server::new_nameserver(Maker::Apache, ""))).await
     }
 
     fn with_jars(self, mut server: Server) -> Server {
@@ -40,6 +41,17 @@ impl Release {
         }
         server
     }
+}
+
+/// On a busy machine, Apache's servers take minutes.
+async fn started(mut server: Server) -> Server {
+    let begun = Instant::now();
+    server.spawn();
+    while !server.is_ready().await && server.process().status().is_none() && begun.elapsed() < 2 * PATIENCE {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    server.wait_ready().await;
+    server
 }
 
 fn run(command: &mut Command) {

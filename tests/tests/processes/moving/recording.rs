@@ -15,7 +15,7 @@ use gantry_tests::{Admin, Driver, Message, Mode, Queue, Sdk, Server, Verdict, no
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use super::{Release, copy_dir, run};
+use super::{Release, copy_dir, run, started};
 use crate::recovery::files_in;
 use crate::scenes::{PROMPT_ENDS, checks_of};
 
@@ -25,8 +25,9 @@ const SMALL_AND_QUICK: &str = "mappedFileSizeCommitLog=16384 mappedFileSizeConsu
     transactionTimeOut=500 transactionCheckInterval=1000 transactionCheckMax=1000";
 const WAIT_MS: i64 = 45_000;
 const FIFTY_YEARS_SEC: i64 = 50 * 365 * 86_400;
-/// With their queues. `later` gets what waits, and is looked at by itself.
-const TOPICS: [(&str, u32); 5] = [("orders", 2), ("expired", 1), ("reborn", 1), ("hollow", 1), ("jobs", 1)];
+/// With their queues. Two more are looked at by themselves: `later` gets what waits, and `expired` loses all it has,
+/// which Apache's 4.x does not show in its first offset.
+const TOPICS: [(&str, u32); 4] = [("orders", 2), ("reborn", 1), ("hollow", 1), ("jobs", 1)];
 pub const RETRIED_JOBS: &str = "%RETRY%failers_jobs";
 /// What the group `billing` has left in each queue of `orders`.
 pub const UNCONSUMED: u64 = 4;
@@ -87,9 +88,9 @@ impl Recording {
         let nameserver = Server::nameserver("").await;
         let mut broker = release.broker(&nameserver.address(), &format!("{SMALL_AND_QUICK} {PROMPT_ENDS}"));
         broker.set("deleteWhen", Vec::from_iter((0..24).map(|hour| format!("{hour:02}"))).join(";"));
-        broker.start().await;
+        let mut broker = started(broker).await;
         let admin = broker.admin();
-        for (topic, queues) in TOPICS.into_iter().chain([("later", 1), ("gone", 1)]) {
+        for (topic, queues) in TOPICS.into_iter().chain([("later", 1), ("expired", 1), ("gone", 1)]) {
             admin.create_topic(topic, queues).await;
         }
         until("a route", async || nameserver.admin().route("gone").await.is_some()).await;
@@ -106,7 +107,9 @@ impl Recording {
             leave_pops_to_retry(&admin).await;
         }
         until("Apache to delete its oldest files", async || !oldest.exists()).await;
-        until("Apache to trim its queues", async || admin.min_offset("expired", 0).await == 45).await;
+        for queue in 0..2 {
+            until("Apache to trim its queues", async || admin.min_offset("orders", queue).await > 20).await;
+        }
         write_groups(&admin).await;
         let pending = write_what_waits(release, &admin, &mut client).await;
         let delivered = admin.bodies_once_stored("later", "committed last").await;
