@@ -465,7 +465,7 @@ spec:
                         type: object
                     type: object
                   autoscaling:
-                    description: Lets the operator choose `sets` by the load. Leave it out if an HPA or KEDA does that.
+                    description: Lets the operator choose `sets` by the load, and needs one of its two targets. Leave it out if an HPA or KEDA does that.
                     properties:
                       maxSets:
                         description: The most sets.
@@ -700,7 +700,7 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   env:
-                    description: More environment variables.
+                    description: More environment variables, such as GANTRY_LOG.
                     items:
                       properties:
                         name:
@@ -772,7 +772,7 @@ spec:
                     type: array
                   minInSync:
                     default: 1
-                    description: A set refuses sends while fewer replicas than this are in sync, the master included.
+                    description: A set refuses sends while fewer replicas than this are in sync, the master included. 1 to `replicas`.
                     format: int32
                     type: integer
                   nodeSelector:
@@ -808,14 +808,16 @@ spec:
                       rule: '!self.startsWith(''system-'')'
                   replicas:
                     default: 2
-                    description: 'Brokers in each set: a master and its slaves.'
+                    description: Brokers in each set, the master included, 1 to 5.
                     format: int32
                     type: integer
                     x-kubernetes-validations:
                     - message: 'choose 1 to 5 replicas: a master and up to 4 slaves'
                       rule: self >= 1 && self <= 5
                   resources:
-                    description: The container's requests and limits. The default is a small request and no limit.
+                    description: |-
+                      Replaces the default as a whole: requests of 100m and 128Mi for a broker, 25m and 32Mi for a nameserver, and no
+                      limits.
                     properties:
                       claims:
                         items:
@@ -840,7 +842,7 @@ spec:
                         type: object
                     type: object
                   securityContext:
-                    description: Replaces the pod's security context, for platforms that choose user and group ids themselves.
+                    description: Replaces the pod's, whose user, group and fsGroup are 65532. Use {} where the platform assigns ids.
                     properties:
                       appArmorProfile:
                         properties:
@@ -922,7 +924,9 @@ spec:
                       rule: (!has(self.appArmorProfile) || self.appArmorProfile.type != 'Unconfined') && !has(self.windowsOptions) && (!has(self.seLinuxOptions) || !(has(self.seLinuxOptions.user) || has(self.seLinuxOptions.role) || has(self.seLinuxOptions.type)))
                   sets:
                     default: 1
-                    description: How many replica sets there are. Each is one brokerName, with queues of its own. A set is drained before it is removed.
+                    description: |-
+                      How many replica sets there are, 1 to 64. Each is one brokerName, with queues of its own, and is drained before
+                      it is removed. The scale subresource sets this.
                     format: int32
                     type: integer
                     x-kubernetes-validations:
@@ -954,7 +958,7 @@ spec:
                         type: object
                       size:
                         default: 10Gi
-                        description: The size of the volume, such as 10Gi. It can only be raised.
+                        description: The size of the volume, at least 256Mi. It can only be raised.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -1089,8 +1093,8 @@ spec:
                   properties:
                     advertisedHost:
                       description: |-
-                        The host that clients are given, in place of a node's or a load balancer's. {name} stands for the name of the
-                        broker, CLUSTER-namesrv or CLUSTER-grpc.
+                        The host name or IPv4 address that clients are given, in place of a node's or a load balancer's. {name} stands
+                        for the name of the broker, or CLUSTER-namesrv.
                       maxLength: 200
                       type: string
                     annotations:
@@ -1204,7 +1208,7 @@ spec:
                         type: string
                       type: array
                     name:
-                      description: It ends the names of the listener's Services.
+                      description: Up to 10 small letters and digits. The Services are CLUSTER-namesrv-NAME, CLUSTER-broker-0-0-NAME and so on.
                       maxLength: 10
                       type: string
                     nodeAddressType:
@@ -1733,7 +1737,7 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   env:
-                    description: More environment variables.
+                    description: More environment variables, such as GANTRY_LOG.
                     items:
                       properties:
                         name:
@@ -1828,14 +1832,16 @@ spec:
                       rule: '!self.startsWith(''system-'')'
                   replicas:
                     default: 2
-                    description: How many nameservers run.
+                    description: How many nameservers run, 1 to 9.
                     format: int32
                     type: integer
                     x-kubernetes-validations:
                     - message: choose 1 to 9 nameservers
                       rule: self >= 1 && self <= 9
                   resources:
-                    description: The container's requests and limits. The default is a small request and no limit.
+                    description: |-
+                      Replaces the default as a whole: requests of 100m and 128Mi for a broker, 25m and 32Mi for a nameserver, and no
+                      limits.
                     properties:
                       claims:
                         items:
@@ -1860,7 +1866,7 @@ spec:
                         type: object
                     type: object
                   securityContext:
-                    description: Replaces the pod's security context, for platforms that choose user and group ids themselves.
+                    description: Replaces the pod's, whose user, group and fsGroup are 65532. Use {} where the platform assigns ids.
                     properties:
                       appArmorProfile:
                         properties:
@@ -2013,7 +2019,7 @@ spec:
                 description: Keeps out everyone but these, the cluster's own pods and the operator. Leave it out for no NetworkPolicy.
                 properties:
                   clients:
-                    description: Who may use the nameservers and brokers. The default is every pod of this namespace.
+                    description: Who may use the clients' ports of nameservers and brokers. The default is every pod of this namespace.
                     items:
                       properties:
                         ipBlock:
@@ -2076,7 +2082,7 @@ spec:
                       type: object
                     type: array
                   monitoring:
-                    description: Who may read metrics. The default is every pod of every namespace.
+                    description: Who may read metrics, on port 8080. The default is every pod of every namespace.
                     items:
                       properties:
                         ipBlock:
@@ -2139,7 +2145,9 @@ spec:
                       type: object
                     type: array
                   outside:
-                    description: Who may use the listeners, and with them the brokers' ports. The default is everyone.
+                    description: |-
+                      Who may use the listeners' ports on the nameservers, and with them the brokers' 10911. It counts only if there
+                      is a listener. The default is everyone.
                     items:
                       properties:
                         ipBlock:
@@ -2207,14 +2215,16 @@ spec:
                 properties:
                   caDays:
                     default: 3650
-                    description: The same for the operator's CA, which keeps its key when it is renewed.
+                    description: As certificateDays, for the operator's CA, which keeps its key when it is renewed.
                     format: int32
                     maximum: 36500.0
                     minimum: 1.0
                     type: integer
                   certificateDays:
                     default: 90
-                    description: How long a certificate from the operator is valid. It is renewed with a third of that left.
+                    description: |-
+                      How long a certificate from the operator is valid. It is renewed with a third of that left, and a shorter time
+                      takes effect at once.
                     format: int32
                     maximum: 36500.0
                     minimum: 1.0
@@ -2304,7 +2314,7 @@ spec:
                 description: The endpoint for gRPC clients.
                 type: string
               inSync:
-                description: Brokers that are in sync and ready, out of all brokers.
+                description: Brokers that are in sync and ready, out of all brokers, as in 2/2.
                 type: string
               listeners:
                 description: Where clients outside Kubernetes connect.
@@ -2344,7 +2354,7 @@ spec:
                   type: object
                 type: array
               masters:
-                description: Sets that have a master, out of all sets.
+                description: Sets that have a master, out of all sets, as in 1/1.
                 type: string
               nameServers:
                 description: Where remoting clients connect.

@@ -69,7 +69,9 @@ spec:
                 description: What becomes of a message that a consumer fails on. Left out, the group keeps the policy that it has.
                 properties:
                   delaySeconds:
-                    description: The wait before each retry; the last one repeats. Left out, the broker's delay levels apply.
+                    description: |-
+                      The wait before each retry; the last one repeats. Left out, the broker's delay levels apply. A consumer that
+                      names a level gets that.
                     items:
                       format: int32
                       type: integer
@@ -80,7 +82,7 @@ spec:
                       rule: self.all(delay, delay >= 1)
                   maxTimes:
                     default: 16
-                    description: Retries before a message becomes a dead letter. A consumer that has set a limit of its own keeps it.
+                    description: Retries before a message becomes a dead letter. A consumer that sets a limit other than 16 keeps its own.
                     format: int32
                     minimum: 0.0
                     type: integer

@@ -51,7 +51,9 @@ spec:
                 - message: cluster cannot be changed; make another resource instead
                   rule: self == oldSelf
               name:
-                description: The topic's name in RocketMQ, if not metadata.name. It cannot be changed.
+                description: |-
+                  The topic's name in RocketMQ, if not metadata.name: for names that Kubernetes does not allow. It cannot be
+                  changed.
                 maxLength: 255
                 type: string
                 x-kubernetes-validations:
@@ -71,15 +73,15 @@ spec:
                 properties:
                   policy:
                     description: |-
-                      Spread follows the cluster as it scales. Pinned keeps the sets that it has. Auto is Pinned for a topic that
-                      is FIFO or has been consumed in order, and Spread otherwise.
+                      Spread follows the cluster as it scales. Pinned keeps the sets that it has. Auto is Pinned for a topic that is
+                      FIFO or has been consumed in order, and Spread otherwise. Left out, it stays as it is, which at first is Auto.
                     enum:
                     - Auto
                     - Pinned
                     - Spread
                     type: string
                   sets:
-                    description: Pins the topic to these sets, by number. On any other it becomes read-only.
+                    description: Pins the topic to these sets, such as [0, 2]. On any other it becomes read-only, and keeps its messages.
                     items:
                       format: int32
                       type: integer
@@ -94,13 +96,17 @@ spec:
                 - message: a list of sets pins the topic; remove either sets or policy
                   rule: '!has(self.sets) || !has(self.policy) || self.policy == ''Pinned'''
               queues:
-                description: Queues on each set. Queues that are taken away are drained first. Left out, a new topic gets 8.
+                description: |-
+                  Queues on each set. More of them change where a key's messages go, and those that are taken away are drained
+                  first. Left out, a topic keeps what it has, and a new one gets 8.
                 format: int32
                 maximum: 10240.0
                 minimum: 1.0
                 type: integer
               type:
-                description: The kind of messages. A FIFO topic keeps its sets when the cluster scales.
+                description: |-
+                  The attribute message.type. Left out, it stays as it is. Sends by the remoting protocol are taken whatever it
+                  says.
                 enum:
                 - Normal
                 - FIFO

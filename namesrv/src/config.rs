@@ -12,38 +12,60 @@ use crate::listeners::{self, Advertised, Listener, Mapping, NamedPort};
 
 gantry_daemon::config_keys! {
     pub struct NamesrvConfig {
-        /// 0 takes any free port.
+        ["Settings"]
+        /// For clients and brokers; 0 takes any free port
         "listenPort" => listen_port: u16 = 9876, Number(0..=u16::MAX);
+        /// Where every port listens
         "bindAddress" => bind_address: IpAddr = Ipv4Addr::UNSPECIFIED.into(), Ip;
-        /// The KV config's file. The names of known brokers are kept beside it. Without one, nothing is written.
+        /// The KV config. The names of known brokers are kept beside it. Empty: no file is read or written
+        /// Default: `namesrv/kvConfig.json` in the home directory
         "kvConfigPath" => kv_config_path: Option<PathBuf> = default_kv_config_path(), Optional(Text);
-        /// Whether routes carry their topic's entry in the KV namespace `ORDER_TOPIC_CONFIG`.
+        /// Routes carry their topic's value from the KV namespace `ORDER_TOPIC_CONFIG`
         "orderMessageEnable" => order_message_enable: bool = false, Flag;
+        /// Seconds before an idle connection is closed
         "serverChannelMaxIdleTimeSeconds" => max_idle_time: Duration = Duration::from_secs(120), seconds(1..=86_400);
-        /// Serves `/healthz` and `/readyz`; 0 is off.
+        /// Serves `/healthz`, `/readyz` and `/metrics`; 0 is off
+        /// Not in Apache.
         "httpPort" => http_port: u16 = 0, Number(0..=u16::MAX);
-        /// The replica sets to hear from before serving clients. Empty: those known before the restart.
+        /// The sets to wait for [after a start](nameserver.md#after-a-start), separated by commas
+        /// Not in Apache.
         "expectedBrokerNames" => expected_broker_names: Vec<String> = Vec::new(), List(',', Text);
-        /// Elected brokers to call after a start, so that they need not find this nameserver through DNS.
-        "brokerAddresses" => broker_addresses: Vec<String> = Vec::new(), List(',', Text);
-        /// The longest wait for the expected sets. The default outlasts the 30 s between an Apache broker's registrations.
+        /// The longest wait for them. The default outlasts the 30 s between an Apache broker's registrations
+        /// Not in Apache.
         "warmUpTimeoutMillis" => warm_up_timeout: Duration = Duration::from_secs(45), millis(0..=3_600_000);
-        /// For these two, 0 lets the nameserver choose by its memory.
-        "maxConnections" => max_connections: usize = 0, Number(0..=1_000_000);
-        "maxBufferedBytes" => max_buffered_bytes: usize = 0, ByteCount(0..=1 << 40);
-
-        /// More ports, whose clients get the `advertised` addresses.
+        /// Elected brokers to call after a start, as `host:port`, separated by commas
+        /// Not in Apache.
+        "brokerAddresses" => broker_addresses: Vec<String> = Vec::new(), List(',', Text);
+        /// [More ports](nameserver.md#listeners), for clients in other networks
+        /// Not in Apache.
         "listeners" => listeners: Vec<Listener> = Vec::new(), List(',', NamedPort);
+        /// The brokers' addresses that those clients get
+        /// Not in Apache.
         "advertisedAddresses" => advertised: Vec<Advertised> = Vec::new(), List(',', Mapping);
-
+        /// The most connections; 0 chooses [by the memory](limits.md#a-nameserver)
+        /// Not in Apache.
+        "maxConnections" => max_connections: usize = 0, Number(0..=1_000_000);
+        /// The most memory for half frames and unread answers; 0 likewise
+        /// Not in Apache.
+        "maxBufferedBytes" => max_buffered_bytes: usize = 0, ByteCount(0..=1 << 40);
+        /// [Guards changes](security.md#the-nameserver-with-acl). It needs `haSecretFile`
+        /// Not in Apache.
         "aclEnable" => acl: bool = false, Flag;
+        /// A file with [the cluster's secret](security.md#the-clusters-secret)
+        /// Not in Apache.
         "haSecretFile" => ha_secret_file: Option<PathBuf> = None, Optional(Text);
+        /// [As a broker's](security.md#tls)
         "tls.server.mode" => tls_mode: TlsMode = TlsMode::Disabled, TLS_MODES;
+        /// Likewise
         "tls.server.certPath" => tls_certificate_file: Option<PathBuf> = None, Optional(Text);
+        /// Likewise
         "tls.server.keyPath" => tls_key_file: Option<PathBuf> = None, Optional(Text);
+        /// Likewise
         "tls.server.need.client.auth" => tls_client_auth: ClientAuth = ClientAuth::None, CLIENT_AUTHS;
+        /// Likewise
         "tls.server.trustCertPath" => tls_client_ca_file: Option<PathBuf> = None, Optional(Text);
-        /// How often the TLS files and the secret are read again.
+        /// Likewise
+        /// Not in Apache.
         "tlsReloadInterval" => tls_reload_period: Duration = Duration::from_secs(1), millis(1..=3_600_000);
     }
 }

@@ -37,126 +37,218 @@ pub(crate) fn parse_nameservers(text: &str) -> Result<Vec<String>, String> {
 }
 
 gantry_daemon::config_keys! {
-    /// Everything that a broker can be told. `docs/configuration.md` describes each key.
+    /// Everything that a broker can be told. `make docs` puts the keys' comments into the manual.
     pub struct BrokerConfig {
+        ["Identity and addresses"]
+        /// The cluster's name
         "brokerClusterName" => cluster_name: String = "DefaultCluster".to_owned(), Name;
+        /// The replica set's name, shared by a master and its slaves
+        /// Default: the host name
         "brokerName" => broker_name: String = machine::host_name(), Name;
-        "brokerId" => broker_id: u64 = 0, Number(0..=i32::MAX as u64);
-        "brokerRole" => role: BrokerRole = BrokerRole::AsyncMaster, ROLES;
-        /// Bit 4 allows reads, bit 2 writes.
-        "brokerPermission" => permission: u8 = 6, Number(0..=15);
-        /// Whether a new store stays out of routes until the operator has given it the cluster's topics.
-        "startHidden" => start_hidden: bool = false, Flag;
-
-        /// Each is `host:port`; a name stands for all of its addresses.
+        /// `host:port;host:port`. A host name stands for all of its addresses, and is looked up every second
         "namesrvAddr" => nameservers: Vec<String> = Vec::new(), NAMESERVERS;
-        /// Answers a GET with more nameservers, in the form of `namesrvAddr`.
+        /// An `http://` URL that answers with more nameservers, in the same form. If it fails, its last list stays
+        /// Not in Apache.
         "namesrvAddressServer" => address_server: Option<hyper::Uri> = None, Optional(HttpUrl);
+        /// Milliseconds between requests to it
         "fetchNamesrvAddrInterval" => address_server_period: Duration = Duration::from_secs(10), millis(100..=DAY_MILLIS);
+        /// Milliseconds between registrations when nothing changes
         "registerNameServerPeriod" => register_period: Duration = Duration::from_secs(30), millis(100..=60_000);
-        /// Read it through [`Self::client_host`].
-        "brokerIP1" => broker_ip1: Option<Host> = None, Optional(HostOrIp);
-        /// Read it through [`Self::replication_host`].
-        "brokerIP2" => broker_ip2: Option<Host> = None, Optional(HostOrIp);
+        /// Where every port listens
         "bindAddress" => bind_address: IpAddr = Ipv4Addr::UNSPECIFIED.into(), Ip;
-        /// The VIP port is two below it.
+        /// For clients. The VIP port, two below, serves the same
         "listenPort" => listen_port: u16 = 10911, Number(3..=65535);
-        /// Read it through [`Self::ha_port`].
-        "haListenPort" => ha_listen_port: Option<u16> = None, Optional(Number(1..=65535));
-        /// `host:port` of the master's replication port.
-        "haMasterAddress" => ha_master_address: Option<String> = None, Optional(Endpoint { default_port: None });
-        "haSecretFile" => ha_secret_file: Option<PathBuf> = None, Optional(Text);
-        /// Read it through [`Self::grpc_port`].
+        /// The [endpoint of gRPC clients](grpc.md#endpoints); 0 turns gRPC off
+        /// Default: 8081
+        // Read it through `grpc_port`.
         "grpcServerPort" => grpc_server_port: Option<u16> = None, Optional(Number(0..=65535));
-        /// 0 turns the probes off.
+        /// The IP address or host name that clients are given
+        /// Default: `bindAddress`, or the machine's address
+        // Read it through `client_host`.
+        "brokerIP1" => broker_ip1: Option<Host> = None, Optional(HostOrIp);
+        /// The one that other replicas are given
+        /// Default: likewise
+        // Read it through `replication_host`.
+        "brokerIP2" => broker_ip2: Option<Host> = None, Optional(HostOrIp);
+        /// Serves [`/healthz`, `/readyz` and `/metrics`](monitoring.md); 0 is off
+        /// Not in Apache.
         "httpPort" => http_port: u16 = 0, Number(0..=65535);
+        /// How many [series with a topic or group](monitoring.md#many-topics-and-groups) each metric has
         "metricsOtelCardinalityLimit" => max_series: usize = 1000, Number(1..=100_000);
 
-        "tls.server.mode" => tls_mode: TlsMode = TlsMode::Disabled, TLS_MODES;
-        "tls.server.certPath" => tls_certificate_file: Option<PathBuf> = None, Optional(Text);
-        "tls.server.keyPath" => tls_key_file: Option<PathBuf> = None, Optional(Text);
-        "tls.server.need.client.auth" => tls_client_auth: ClientAuth = ClientAuth::None, CLIENT_AUTHS;
-        "tls.server.trustCertPath" => tls_client_ca_file: Option<PathBuf> = None, Optional(Text);
-        /// How often the TLS files and the secret are read again.
-        "tlsReloadInterval" => tls_reload_period: Duration = Duration::from_secs(1), millis(1..=3_600_000);
-
-        "aclEnable" => acl: bool = false, Flag;
-        /// Read these three through [`Self::checks_signatures`] and [`Self::checks_only_signatures`].
-        "authenticationEnabled" => authentication: bool = false, Flag;
-        "authorizationEnabled" => authorization: bool = false, Flag;
-        "aclFile" => acl_file: Option<PathBuf> = None, Optional(Text);
-        /// A super user, created if there is no user of its name.
-        "initAuthenticationUser" => first_user: Option<User> = None, Optional(FirstUser);
-
-        /// When set, roles are elected, and `role` and `broker_id` mean nothing.
+        ["Roles"]
+        /// Or `SLAVE`, or `SYNC_MASTER`, which waits for a slave as in Apache 4.9, whatever `inSyncReplicas` says
+        "brokerRole" => role: BrokerRole = BrokerRole::AsyncMaster, ROLES;
+        /// 0 for a master, above 0 for a slave
+        "brokerId" => broker_id: u64 = 0, Number(0..=i32::MAX as u64);
+        /// The replication port
+        /// Default: `listenPort` + 1
+        // Read it through `ha_port`.
+        "haListenPort" => ha_listen_port: Option<u16> = None, Optional(Number(1..=65535));
+        /// `host:port` of the master's replication port
+        /// Default: from the nameserver
+        "haMasterAddress" => ha_master_address: Option<String> = None, Optional(Endpoint { default_port: None });
+        /// A file with [the cluster's secret](security.md#the-clusters-secret)
+        /// Not in Apache.
+        "haSecretFile" => ha_secret_file: Option<PathBuf> = None, Optional(Text);
+        /// A new store stays out of routes until the operator [opens its set](operations.md#sets)
+        /// Not in Apache.
+        "startHidden" => start_hidden: bool = false, Flag;
+        /// `namespace/name` of a Kubernetes Lease. Roles are then elected; `brokerRole` and `brokerId` are ignored
+        /// Not in Apache.
         "electionLease" => election_lease: Option<LeaseName> = None, Optional(Lease);
-        /// Always set together with `election_lease`.
+        /// This replica's number in its set; needed with `electionLease`
+        /// Not in Apache.
         "replicaId" => replica_id: Option<u32> = None, Optional(Number(0..=255));
+        /// The Kubernetes node that this replica runs on
+        /// Not in Apache.
         "nodeName" => node_name: Option<String> = None, Optional(Text);
 
+        ["Store"]
+        /// The whole store. Its format is not Apache's
+        /// Default: `gantry/store` in the home directory
         "storePathRootDir" => store_dir: PathBuf = machine::default_store_dir(), Text;
+        /// The size of a log file, which is the unit of deletion
         "mappedFileSizeCommitLog" => segment_size: u64 = 128 << 20, ByteCount(4 << 10..=2 << 30);
+        /// With `SYNC_FLUSH`, a send is acknowledged only once it is on disk
         "flushDiskType" => flush_disk_type: FlushDiskType = FlushDiskType::Async, FLUSH_TYPES;
+        /// Milliseconds between background syncs
         "flushIntervalCommitLog" => flush_interval: Duration = Duration::from_millis(100), millis(1..=DAY_MILLIS);
+        /// Milliseconds that a send waits for the disk or a slave
         "syncFlushTimeout" => sync_flush_timeout: Duration = Duration::from_secs(5), millis(1..=DAY_MILLIS);
+        /// Hours after its last write that a log file is deleted, consumed or not
         "fileReservedTime" => retention: Duration = Duration::from_hours(72), hours(0..=i32::MAX as u32);
-        /// 0 is no limit.
+        /// Above this size, consumed files go early; 0 is no limit
+        /// Not in Apache.
         "maxLogSize" => max_log_size: u64 = 0, ByteCount(0..=i64::MAX as u64);
+        /// Above this percentage of the volume, consumed files go early
         "diskMaxUsedSpaceRatio" => disk_max_used_percent: u8 = 75, Number(1..=100);
-        /// 0 lets the store choose.
-        "diskReservedBytes" => disk_reserved_bytes: u64 = 0, ByteCount(0..=i64::MAX as u64);
-        /// Whether a size limit may delete what a group has not consumed.
+        /// Lets those two limits delete unconsumed files too. In Apache it is on by default
         "cleanFileForciblyEnable" => delete_unconsumed: bool = false, Flag;
+        /// Sends are refused while less than this is free; 0 scales it to the volume
+        /// Not in Apache.
+        "diskReservedBytes" => disk_reserved_bytes: u64 = 0, ByteCount(0..=i64::MAX as u64);
+        /// Milliseconds between looks for files to delete
         "cleanResourceInterval" => clean_interval: Duration = Duration::from_secs(10), millis(10..=DAY_MILLIS);
 
+        ["Clients"]
+        /// 4 allows reads, 2 writes, 6 both
+        "brokerPermission" => permission: u8 = 6, Number(0..=15);
+        /// The largest body or batch; at most 15 MiB
         "maxMessageSize" => max_message_size: usize = 4 * MIB, ByteCount(1..=MAX_PAYLOAD);
+        /// A send creates its topic
         "autoCreateTopicEnable" => auto_create_topics: bool = true, Flag;
-        "autoCreateSubscriptionGroup" => auto_create_groups: bool = true, Flag;
+        /// The most queues that such a topic gets; clients ask for 4
         "defaultTopicQueueNums" => default_topic_queues: u32 = 8, Number(1..=1024);
+        /// A consumer creates its group
+        "autoCreateSubscriptionGroup" => auto_create_groups: bool = true, Flag;
+        /// An empty pull is held for as long as the client asks
         "longPollingEnable" => long_polling: bool = true, Flag;
+        /// Milliseconds that it is held otherwise
         "shortPollingTimeMills" => short_polling_time: Duration = Duration::from_secs(1), millis(0..=30_000);
+        /// The most that a pull returns, unless one message is larger
         "maxTransferBytesOnMessageInMemory" => max_pull_bytes: usize = 256 * KIB, ByteCount(1..=MAX_PAYLOAD);
+        /// The most messages that a pull returns
         "maxTransferCountOnMessageInMemory" => max_pull_messages: usize = 32, Number(1..=65536);
+        /// `PULL` or [`POP`](pop.md), for consumers that ask the broker and whose group has no mode for the topic
         "defaultMessageRequestMode" => default_request_mode: RequestMode = RequestMode::Pull, REQUEST_MODES;
+        /// How many other members' queues each of them also pops; with 0 or less, all
         "defaultPopShareQueueNum" => default_pop_share: i32 = -1, Number(-1..=i32::MAX);
-        /// For each group and queue.
+        /// With this many popped messages of a group unacknowledged, a queue gives it no new ones
         "popInflightMessageThreshold" => max_in_flight: usize = 10_000, Number(1..=100_000);
+        /// Milliseconds that each [renewal](grpc.md#push-consumers) keeps a gRPC push consumer's message invisible
+        "defaultInvisibleTimeMills" => renewed_invisible_time: Duration = Duration::from_secs(60), millis(1000..=3_600_000);
+        /// Milliseconds that a consumer stays in its group without a heartbeat
+        "channelExpiredTimeout" => member_timeout: Duration = Duration::from_secs(120), millis(100..=DAY_MILLIS);
+        /// Seconds before an idle connection is closed
+        "serverChannelMaxIdleTimeSeconds" => idle_timeout: Duration = Duration::from_secs(120), seconds(1..=86_400);
+        /// Pulls go to the group's `brokerId`, or to its `whichBrokerWhenConsumeSlowly` (1) while it is slow
         "slaveReadEnable" => slave_reads: bool = false, Flag;
-        /// A consumer is slow once it is behind by this share of the memory.
+        /// A consumer is slow when it is behind by this percentage of the memory, or of the container's limit
         "accessMessageInMemoryMaxRatio" => hot_memory_percent: u8 = 40, Number(0..=100);
+        /// Sets `consumeEnable=false` on a group that is too far behind
         "disableConsumeIfConsumerReadSlowly" => disable_slow_consumers: bool = false, Flag;
+        /// How far that is, in bytes of the log
         "consumerFallbehindThreshold" => fall_behind_limit: u64 = 16 << 30, ByteCount(1..=i64::MAX as u64);
+        /// The most connections; 0 chooses [by the memory](limits.md#a-brokers-memory)
+        /// Not in Apache.
+        "maxConnections" => max_connections: usize = 0, Number(0..=1_000_000);
+        /// The most pulls and pops that wait for messages; 0 likewise
+        /// Not in Apache.
+        "maxHeldPulls" => max_held_pulls: usize = 0, Number(0..=10_000_000);
+        /// The most memory for requests and answers that wait; 0 likewise
+        /// Not in Apache.
+        "maxBufferedBytes" => max_buffered_bytes: usize = 0, ByteCount(0..=1 << 40);
+        /// Threads that serve connections; 0 is automatic
+        /// Not in Apache.
+        "workerThreads" => worker_threads: usize = 0, Number(0..=1024);
 
-        /// Never empty.
+        ["Messages"]
+        /// The delay levels. A change leaves waiting messages as they are
+        // Never empty.
         "messageDelayLevel" => delay_levels: Vec<Duration> = DelayLevels::apache(), DelayLevels;
+        /// The longest timer
         "timerMaxDelaySec" => timer_max_delay: Duration = Duration::from_hours(72), seconds(1..=i32::MAX as u32);
+        /// Timers can be recalled. In Apache it is off by default
         "recallMessageEnable" => allow_recall: bool = true, Flag;
+        /// Refuses half messages
         "rejectTransactionMessage" => reject_transactions: bool = false, Flag;
+        /// Milliseconds before an open transaction is first checked
         "transactionTimeOut" => transaction_timeout: Duration = Duration::from_secs(6), millis(0..=DAY_MILLIS);
+        /// Milliseconds between its checks
         "transactionCheckInterval" => transaction_check_interval: Duration = Duration::from_secs(30), millis(20..=DAY_MILLIS);
+        /// Checks before it is given up
         "transactionCheckMax" => transaction_check_max: u32 = 15, Number(1..=i32::MAX as u32);
+        /// Allows SQL filters. In Apache it is off by default
         "enablePropertyFilter" => allow_sql: bool = true, Flag;
+        /// Tries SQL filters as messages are stored
         "enableCalcFilterBitMap" => filter_bitmaps: bool = false, Flag;
+        /// Keeps the key index
         "messageIndexEnable" => index_keys: bool = true, Flag;
+        /// The most results for a unique id
         "defaultQueryMaxNum" => unique_query_results: usize = 32, Number(1..=64);
+        /// Replies are also stored
         "storeReplyMessageEnable" => store_replies: bool = true, Flag;
-        /// Whether clients that trace may do so for this broker's messages.
+        /// Clients that trace do so for this broker's messages
         "traceOn" => trace_on: bool = true, Flag;
+        /// This broker has the trace topic
         "traceTopicEnable" => serve_trace_topic: bool = false, Flag;
+        /// Its name
         "msgTraceTopicName" => trace_topic: String = "RMQ_SYS_TRACE_TOPIC".to_owned(), Name;
+        /// The region in traces
         "regionId" => region: String = "DefaultRegion".to_owned(), Name;
 
-        /// How long a gRPC push consumer's message is invisible from one renewal on.
-        "defaultInvisibleTimeMills" => renewed_invisible_time: Duration = Duration::from_secs(60), millis(1000..=3_600_000);
-        /// How long a member stays in its group without a heartbeat.
-        "channelExpiredTimeout" => member_timeout: Duration = Duration::from_secs(120), millis(100..=DAY_MILLIS);
-        "serverChannelMaxIdleTimeSeconds" => idle_timeout: Duration = Duration::from_secs(120), seconds(1..=86_400);
-        /// For these three, 0 lets the broker choose by its memory.
-        "maxConnections" => max_connections: usize = 0, Number(0..=1_000_000);
-        "maxHeldPulls" => max_held_pulls: usize = 0, Number(0..=10_000_000);
-        "maxBufferedBytes" => max_buffered_bytes: usize = 0, ByteCount(0..=1 << 40);
-        /// 0 lets the broker choose.
-        "workerThreads" => worker_threads: usize = 0, Number(0..=1024);
+        ["TLS"]
+        /// `permissive` serves TLS and plain clients on one port. `enforcing` answers a plain client with code 16 and
+        /// closes
+        "tls.server.mode" => tls_mode: TlsMode = TlsMode::Disabled, TLS_MODES;
+        /// The certificate and its chain, in PEM
+        "tls.server.certPath" => tls_certificate_file: Option<PathBuf> = None, Optional(Text);
+        /// Its key, in PEM and without a password
+        "tls.server.keyPath" => tls_key_file: Option<PathBuf> = None, Optional(Text);
+        /// `require` wants a client certificate. `optional` refuses only a bad one
+        "tls.server.need.client.auth" => tls_client_auth: ClientAuth = ClientAuth::None, CLIENT_AUTHS;
+        /// The authorities for client certificates
+        "tls.server.trustCertPath" => tls_client_ca_file: Option<PathBuf> = None, Optional(Text);
+        /// Milliseconds between looks at these files and at `haSecretFile`
+        /// Not in Apache.
+        "tlsReloadInterval" => tls_reload_period: Duration = Duration::from_secs(1), millis(1..=3_600_000);
+
+        ["ACL"]
+        /// Checks signatures and rights. It needs `haSecretFile`, since the replication port would otherwise hand out
+        /// the whole log
+        // Read these three through `checks_signatures` and `checks_only_signatures`.
+        "aclEnable" => acl: bool = false, Flag;
+        /// Alone it checks signatures, and lets every user do anything
+        "authenticationEnabled" => authentication: bool = false, Flag;
+        /// With `authenticationEnabled`, the same as `aclEnable`. Alone it is an error
+        "authorizationEnabled" => authorization: bool = false, Flag;
+        /// A super user, which a master creates if there is no user of that name. Change its password with
+        /// `updateUser`. Config dumps mask it
+        "initAuthenticationUser" => first_user: Option<User> = None, Optional(FirstUser);
+        /// The path of a [`plain_acl.yml`](acl.md#plain_aclyml)
+        /// Not in Apache.
+        "aclFile" => acl_file: Option<PathBuf> = None, Optional(Text);
     }
 }
 

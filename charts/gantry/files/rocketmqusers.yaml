@@ -93,14 +93,16 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               name:
-                description: The user's name in RocketMQ, which is its accessKey, if not metadata.name. It cannot be changed.
+                description: |-
+                  The user's name in RocketMQ, which is its accessKey, if not metadata.name. A user of that name is replaced, with
+                  its password. It cannot be changed.
                 maxLength: 255
                 type: string
                 x-kubernetes-validations:
                 - message: write name with ASCII letters, digits and % | - _ only
                   rule: self.matches('^[-%|_a-zA-Z0-9]+$')
               passwordSecretRef:
-                description: Where its secretKey is. Left out, the operator makes one.
+                description: Where its secretKey is. A line end is dropped. Left out, the operator makes a random one.
                 properties:
                   key:
                     default: password

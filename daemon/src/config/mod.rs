@@ -8,6 +8,7 @@
 //!
 //! gantry_daemon::config_keys! {
 //!     pub struct Example {
+//!         ["Ports"]
 //!         /// The port for clients.
 //!         "listenPort" => listen_port: u16 = 9876, Number(1..=65535);
 //!     }
@@ -30,6 +31,8 @@ pub use source::{ConfigError, Loaded, Source};
 /// A struct's keys. [`config_keys!`](crate::config_keys) implements it.
 pub trait Keys: Default {
     const NAMES: &'static [&'static str];
+    /// For each name, the section that it begins or else "", and its doc comment. `make docs` makes tables of them.
+    const DOCS: &'static [(&'static str, &'static str)];
 
     /// Sets one key from its text, or says what the text should be.
     fn set(&mut self, key: &str, text: &str) -> Result<(), String>;
@@ -106,19 +109,26 @@ impl Conflict {
 
 /// Declares a config struct: one `"key" => field: Type = default, syntax;` per public field.
 ///
+/// `["Section"]` begins a table of the manual, in which a key's doc comment is its row. The comment may end in the
+/// lines `Default: ...`, where that is no constant, and `Not in Apache.`
+///
 /// See the [`config`](crate::config) module for an example, and [`syntax`] for the syntaxes.
 #[macro_export]
 macro_rules! config_keys {
     (
         $(#[$meta:meta])*
         $visibility:vis struct $name:ident {
-            $($(#[$field_meta:meta])* $key:literal => $field:ident: $type:ty = $default:expr, $syntax:expr;)*
+            $(
+                $([$section:literal])?
+                $(#[doc = $doc:literal])*
+                $key:literal => $field:ident: $type:ty = $default:expr, $syntax:expr;
+            )*
         }
     ) => {
         $(#[$meta])*
         #[derive(Clone, Debug, PartialEq)]
         $visibility struct $name {
-            $($(#[$field_meta])* pub $field: $type,)*
+            $($(#[doc = $doc])* pub $field: $type,)*
         }
 
         impl Default for $name {
@@ -129,6 +139,8 @@ macro_rules! config_keys {
 
         impl $crate::config::Keys for $name {
             const NAMES: &'static [&'static str] = &[$($key),*];
+            const DOCS: &'static [(&'static str, &'static str)] =
+                &[$((concat!($($section)?), concat!($($doc, "\n"),*))),*];
 
             fn set(&mut self, key: &str, text: &str) -> ::std::result::Result<(), String> {
                 match key {

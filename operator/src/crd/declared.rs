@@ -33,15 +33,18 @@ pub struct TopicSpec {
     /// The RocketMQCluster, in this namespace. It cannot be changed.
     #[schemars(length(min = 1, max = 40))]
     pub cluster: String,
-    /// The topic's name in RocketMQ, if not metadata.name. It cannot be changed.
+    /// The topic's name in RocketMQ, if not metadata.name: for names that Kubernetes does not allow. It cannot be
+    /// changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 255))]
     pub name: Option<String>,
-    /// Queues on each set. Queues that are taken away are drained first. Left out, a new topic gets 8.
+    /// Queues on each set. More of them change where a key's messages go, and those that are taken away are drained
+    /// first. Left out, a topic keeps what it has, and a new one gets 8.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i32>", range(min = 1, max = 10_240))]
     pub queues: Option<u32>,
-    /// The kind of messages. A FIFO topic keeps its sets when the cluster scales.
+    /// The attribute message.type. Left out, it stays as it is. Sends by the remoting protocol are taken whatever it
+    /// says.
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub kind: Option<TopicType>,
     /// What clients may do.
@@ -76,11 +79,11 @@ pub enum Permissions {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Placement {
-    /// Spread follows the cluster as it scales. Pinned keeps the sets that it has. Auto is Pinned for a topic that
-    /// is FIFO or has been consumed in order, and Spread otherwise.
+    /// Spread follows the cluster as it scales. Pinned keeps the sets that it has. Auto is Pinned for a topic that is
+    /// FIFO or has been consumed in order, and Spread otherwise. Left out, it stays as it is, which at first is Auto.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<Policy>,
-    /// Pins the topic to these sets, by number. On any other it becomes read-only.
+    /// Pins the topic to these sets, such as [0, 2]. On any other it becomes read-only, and keeps its messages.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Vec<i32>>", length(min = 1, max = 64))]
     pub sets: Option<Vec<u32>>,
@@ -138,10 +141,11 @@ pub struct GroupSpec {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Retry {
-    /// Retries before a message becomes a dead letter. A consumer that has set a limit of its own keeps it.
+    /// Retries before a message becomes a dead letter. A consumer that sets a limit other than 16 keeps its own.
     #[schemars(range(min = 0))]
     pub max_times: i32,
-    /// The wait before each retry; the last one repeats. Left out, the broker's delay levels apply.
+    /// The wait before each retry; the last one repeats. Left out, the broker's delay levels apply. A consumer that
+    /// names a level gets that.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<i32>", length(max = 64))]
     pub delay_seconds: Vec<u32>,

@@ -12,14 +12,15 @@ pub const TARGET: &str = "{name}";
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Listener {
-    /// It ends the names of the listener's Services.
+    /// Up to 10 small letters and digits. The Services are CLUSTER-namesrv-NAME, CLUSTER-grpc-NAME,
+    /// CLUSTER-broker-0-0-NAME and so on.
     #[schemars(length(max = 10))]
     pub name: String,
     /// The type of its Services: one for the nameservers, one for gRPC, and one for each broker.
     #[serde(rename = "type")]
     pub kind: ListenerType,
-    /// The host that clients are given, in place of a node's or a load balancer's. {name} stands for the name of the
-    /// broker, CLUSTER-namesrv or CLUSTER-grpc.
+    /// The host name or IPv4 address that clients are given, in place of a node's or a load balancer's. {name} stands
+    /// for the name of the broker, CLUSTER-namesrv or CLUSTER-grpc.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 200))]
     pub advertised_host: Option<String>,

@@ -129,7 +129,7 @@ impl ClusterSpec {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NameServers {
-    /// How many nameservers run.
+    /// How many nameservers run, 1 to 9.
     #[schemars(with = "i32")]
     pub replicas: u32,
     /// Keys of namesrv.conf. Values are strings, numbers or booleans.
@@ -149,16 +149,17 @@ impl Default for NameServers {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Brokers {
-    /// How many replica sets there are. Each is one brokerName, with queues of its own. A set is drained before it is removed.
+    /// How many replica sets there are, 1 to 64. Each is one brokerName, with queues of its own, and is drained before
+    /// it is removed. The scale subresource sets this.
     #[schemars(with = "i32")]
     pub sets: u32,
-    /// Brokers in each set: a master and its slaves.
+    /// Brokers in each set, the master included, 1 to 5.
     #[schemars(with = "i32")]
     pub replicas: u32,
-    /// A set refuses sends while fewer replicas than this are in sync, the master included.
+    /// A set refuses sends while fewer replicas than this are in sync, the master included. 1 to `replicas`.
     #[schemars(with = "i32")]
     pub min_in_sync: u32,
-    /// Lets the operator choose `sets` by the load. Leave it out if an HPA or KEDA does that.
+    /// Lets the operator choose `sets` by the load, and needs one of its two targets. Leave it out if an HPA or KEDA does that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub autoscaling: Option<Autoscaling>,
     /// More nameservers to register with, each as host:port, such as those of an Apache cluster that this one takes over.
@@ -196,7 +197,7 @@ impl Default for Brokers {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Storage {
-    /// The size of the volume, such as 10Gi. It can only be raised.
+    /// The size of the volume, at least 256Mi. It can only be raised.
     #[schemars(length(max = 32))]
     pub size: String,
     /// The volume's StorageClass, if not the default one. It cannot be changed.

@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PodSettings {
-    /// The container's requests and limits. The default is a small request and no limit.
+    /// Replaces the default as a whole: requests of 100m and 128Mi for a broker, 25m and 32Mi for a nameserver, and no
+    /// limits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourceRequirements>,
-    /// More environment variables.
+    /// More environment variables, such as GANTRY_LOG.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 128))]
     pub env: Option<Vec<EnvVar>>,
@@ -41,7 +42,7 @@ pub struct PodSettings {
     /// As in a pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority_class_name: Option<String>,
-    /// Replaces the pod's security context, for platforms that choose user and group ids themselves.
+    /// Replaces the pod's, whose user, group and fsGroup are 65532. Use {} where the platform assigns ids.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub security_context: Option<PodSecurityContext>,
 }

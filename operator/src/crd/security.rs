@@ -17,10 +17,11 @@ pub struct Tls {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(OBJECT_NAME))]
     pub secret_name: Option<String>,
-    /// How long a certificate from the operator is valid. It is renewed with a third of that left.
+    /// How long a certificate from the operator is valid. It is renewed with a third of that left, and a shorter time
+    /// takes effect at once.
     #[schemars(with = "i32", range(min = 1, max = 36_500))]
     pub certificate_days: u32,
-    /// The same for the operator's CA, which keeps its key when it is renewed.
+    /// As certificateDays, for the operator's CA, which keeps its key when it is renewed.
     #[schemars(with = "i32", range(min = 1, max = 36_500))]
     pub ca_days: u32,
     /// Whether clients show a certificate. With optional they may come without one, but not with a bad one.
@@ -80,13 +81,14 @@ impl Default for Acl {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NetworkPeers {
-    /// Who may use the nameservers and brokers. The default is every pod of this namespace.
+    /// Who may use the clients' ports of nameservers and brokers. The default is every pod of this namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clients: Option<Vec<NetworkPolicyPeer>>,
-    /// Who may use the listeners, and with them the brokers' ports. The default is everyone.
+    /// Who may use the listeners' ports on the nameservers, and with them the brokers' 8081 and 10911. It counts only
+    /// if there is a listener. The default is everyone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outside: Option<Vec<NetworkPolicyPeer>>,
-    /// Who may read metrics. The default is every pod of every namespace.
+    /// Who may read metrics, on port 8080. The default is every pod of every namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub monitoring: Option<Vec<NetworkPolicyPeer>>,
 }

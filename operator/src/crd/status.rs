@@ -15,9 +15,9 @@ pub struct ClusterStatus {
     /// Ready, Degraded, Reconciled, UpToDate and Scaled.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
-    /// Sets that have a master, out of all sets.
+    /// Sets that have a master, out of all sets, as in 1/1.
     pub masters: String,
-    /// Brokers that are in sync and ready, out of all brokers.
+    /// Brokers that are in sync and ready, out of all brokers, as in 2/2.
     pub in_sync: String,
     /// How many sets there are, those that are being drained included.
     #[schemars(with = "i32")]

@@ -33,11 +33,12 @@ pub struct UserSpec {
     /// The RocketMQCluster, in this namespace. It cannot be changed.
     #[schemars(length(min = 1, max = 40))]
     pub cluster: String,
-    /// The user's name in RocketMQ, which is its accessKey, if not metadata.name. It cannot be changed.
+    /// The user's name in RocketMQ, which is its accessKey, if not metadata.name. A user of that name is replaced, with
+    /// its password. It cannot be changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 255))]
     pub name: Option<String>,
-    /// Where its secretKey is. Left out, the operator makes one.
+    /// Where its secretKey is. A line end is dropped. Left out, the operator makes a random one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub password_secret_ref: Option<SecretKey>,
     /// An admin may do everything, also with users.
