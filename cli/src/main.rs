@@ -47,8 +47,10 @@ enum Command {
     /// Walk a client's path to a topic, and say why it fails
     Doctor(doctor::Arguments),
     /// List, show, create, change and delete topics
+    #[command(alias = "topics")]
     Topic(topic::Arguments),
     /// Show the lag of consumer groups, and reset their offsets
+    #[command(alias = "groups")]
     Group(group::Arguments),
     /// Send a message
     Send(send::Arguments),

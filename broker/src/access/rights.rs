@@ -93,7 +93,7 @@ pub fn at_broker(code: i32) -> Option<Right> {
         }
         DELETE_SUBSCRIPTIONGROUP => right!(Delete on Whom::Field(Group, "groupName")),
         GET_SUBSCRIPTIONGROUP_CONFIG => right!(Sub | Get on GROUP),
-        GET_ALL_SUBSCRIPTIONGROUP_CONFIG => right!(List | Get on Whom::Every(Group)),
+        GET_ALL_SUBSCRIPTIONGROUP_CONFIG | GET_ALL_MESSAGE_REQUEST_MODE => right!(List | Get on Whom::Every(Group)),
         QUERY_TOPICS_BY_CONSUMER => right!(Get on GROUP),
         GET_CONSUMER_CONNECTION_LIST | GET_CONSUMER_RUNNING_INFO => right!(Get on CONSUMERS),
         GET_CONSUME_STATS => {

@@ -77,6 +77,7 @@ fn serve(context: Context, request: Command, permit: Permit) -> BoxFuture<'stati
         code::CHANGE_MESSAGE_INVISIBLETIME => return pop::change_invisible_time(context, request).boxed(),
         code::QUERY_ASSIGNMENT => return pop::assign(context, request).boxed(),
         code::SET_MESSAGE_REQUEST_MODE => return pop::set_mode(context, request).boxed(),
+        code::GET_ALL_MESSAGE_REQUEST_MODE => pop::all_modes(node),
 
         code::HEART_BEAT => return members::heartbeat(context, request, permit.caller).boxed(),
         code::UNREGISTER_CLIENT => members::unregister(&context, &request),

@@ -67,11 +67,12 @@ pub async fn time_spans(Context { node, .. }: Context, request: Command) -> Answ
             let range = store.queue_range(&queue.topic, queue.queue_id);
             let stored_ms = |at| store.stored_ms(&queue.topic, queue.queue_id, at);
             let first_ms = stored_ms(range.start)?.unwrap_or(-1);
+            let oldest = row.pop_offset.unwrap_or(row.consumer_offset).max(range.start);
             Ok(json!({
                 "minTimeStamp": first_ms,
                 "maxTimeStamp": last_before(store, &queue, range.end)?.unwrap_or(-1),
                 "consumeTimeStamp": last_before(store, &queue, row.consumer_offset)?.unwrap_or(first_ms),
-                "delayTime": stored_ms(row.consumer_offset.max(range.start))?.map_or(0, |next_ms| now_ms() - next_ms),
+                "delayTime": stored_ms(oldest)?.map_or(0, |next_ms| now_ms() - next_ms),
                 "messageQueue": queue,
             }))
         };
@@ -132,13 +133,15 @@ async fn stats(node: &Node, group: &str, topics: BTreeSet<String>) -> Result<Con
             let pulled = term.as_ref().and_then(|term| term.offsets.lock().pulled(&topic, group, queue_id));
             // Tools count by subtracting, so one old message in flight must not pass for all that came after it.
             let at = Place { topic: &topic, queue_id, group };
-            let popped = node.store().machine().flights.get(at).map(|flight| (flight.reached(), flight.next()));
-            let (consumer_offset, pulled) = popped.unwrap_or((consumer_offset, pulled.unwrap_or_default()));
+            let popped = node.store().machine().flights.get(at).map(|it| (it.reached(), it.next(), Some(it.floor())));
+            let (consumer_offset, pulled, pop_offset) =
+                popped.unwrap_or((consumer_offset, pulled.unwrap_or_default(), None));
             let row = QueueProgress {
                 broker_offset: node.store().queue_range(&topic, queue_id).end,
                 consumer_offset,
                 pull_offset: consumer_offset.max(pulled),
                 last_timestamp: 0,
+                pop_offset,
             };
             stats.offset_table.insert(node.message_queue(&topic, queue_id), row);
         }

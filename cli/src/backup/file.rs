@@ -7,7 +7,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use gantry_protocol::QueueOffset;
 use gantry_protocol::body::{SubscriptionGroupConfig, TopicConfig, User};
+use gantry_protocol::pop::ConsumeMode;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// The version of the format.
 pub const VERSION: u32 = 1;
@@ -34,6 +36,8 @@ pub struct Contents {
     pub groups: BTreeMap<String, SubscriptionGroupConfig>,
     /// By group, the topics that it may not read.
     pub forbidden: BTreeMap<String, BTreeSet<String>>,
+    /// By group and topic, whether it pulls or pops, where that has been set.
+    pub modes: BTreeMap<String, BTreeMap<String, ConsumeMode>>,
     pub users: BTreeMap<String, User>,
     pub offsets: Offsets,
 }
@@ -54,22 +58,21 @@ impl Saved {
     }
 
     fn parse(bytes: &[u8]) -> Result<Self> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Label {
-            gantry_backup: Option<u32>,
-        }
         let text = gantry_daemon::config::decode(bytes);
         ensure!(!text.trim().is_empty(), "it is empty");
         if let Some(line) = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)) {
             bail!("line {} is not UTF-8; save the file as that", line + 1);
         }
-        match serde_json::from_str::<Label>(&text).context("it is not a whole JSON object")?.gantry_backup {
+        let file: Value = serde_json::from_str(&text).context("it is not a whole JSON object")?;
+        match file.get("gantryBackup") {
             None => bail!("it is not a file of `gantry backup`"),
-            Some(VERSION) => {}
+            Some(version) if version == VERSION => {}
             Some(other) => bail!("it has the format {other}, and this gantry knows only {VERSION}"),
         }
         let saved: Self = serde_json::from_str(&text)?;
+        if let Some(path) = unread(&file, &serde_json::to_value(&saved)?) {
+            bail!("there is no such field as {path}");
+        }
         saved.sets.iter().try_for_each(|(name, set)| set.check().with_context(|| format!("in the set {name}")))?;
         Ok(saved)
     }
@@ -92,6 +95,22 @@ impl Saved {
             file.persist(path).map(drop).map_err(|failure| failure.error)
         };
         write().with_context(|| format!("cannot write {path:?}"))
+    }
+}
+
+/// The first field of a file that has left no trace in what was read. The protocol's types pass over a misspelt one,
+/// and would put a default in its place.
+fn unread(file: &Value, read: &Value) -> Option<String> {
+    let within = |name: String, field, read: Option<&Value>| match read {
+        Some(read) => unread(field, read).map(|path| format!("{name}.{path}")),
+        None => (!field.is_null() && field.as_array().is_none_or(|items| !items.is_empty())).then_some(name),
+    };
+    match file {
+        Value::Object(fields) => fields.iter().find_map(|(name, field)| within(name.clone(), field, read.get(name))),
+        Value::Array(items) => {
+            items.iter().enumerate().find_map(|(at, item)| within(at.to_string(), item, read.get(at)))
+        }
+        _ => None,
     }
 }
 
@@ -139,6 +158,7 @@ mod tests {
             (r#"{"topicConfigTable": {}}"#.to_owned(), "not a file of `gantry backup`"),
             (FILE.replace(": 1,", ": 2,"), "has the format 2"),
             (FILE.replace("offsets", "ofsets"), "unknown field `ofsets`"),
+            (FILE.replace(r#""t"}"#, r#""t", "prem": 4}"#), "no such field as sets.a.topics.t.prem"),
             (FILE.replace(": 7", ": -7"), "line 2"),
             (FILE.replace(r#"Name": "t""#, r#"Name": "u""#), r#""t" has the topicName "u""#),
         ] {

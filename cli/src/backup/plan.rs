@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gantry_protocol::QueueOffset;
 use gantry_protocol::body::{SubscriptionGroupConfig, TopicConfig, User};
+use gantry_protocol::pop::ModeSetting;
 use gantry_protocol::scaling::is_pinned;
 
 use super::Part;
@@ -17,6 +18,7 @@ pub enum Item {
     Topic { saved: TopicConfig, present: Option<TopicConfig> },
     Group { saved: SubscriptionGroupConfig },
     Forbidden { group: String, topic: String },
+    Mode(ModeSetting),
     User { saved: User, present: Option<User> },
     Offset { group: String, topic: String, queue: u32, saved: QueueOffset, present: Option<QueueOffset> },
 }
@@ -32,10 +34,16 @@ impl Item {
     pub fn part(&self) -> Part {
         match self {
             Self::Topic { .. } => Part::Topics,
-            Self::Group { .. } | Self::Forbidden { .. } => Part::Groups,
+            Self::Group { .. } | Self::Forbidden { .. } | Self::Mode(_) => Part::Groups,
             Self::User { .. } => Part::Users,
             Self::Offset { .. } => Part::Offsets,
         }
+    }
+
+    /// Items are written in this order, since each needs some of those before it. Users come last, since one of them
+    /// may be who is asking.
+    pub fn turn(&self) -> (Part, bool) {
+        (self.part(), matches!(self, Self::Forbidden { .. } | Self::Mode(_)))
     }
 
     pub fn name(&self) -> String {
@@ -43,6 +51,7 @@ impl Item {
             Self::Topic { saved, .. } => format!("topic {}", saved.topic_name),
             Self::Group { saved } => format!("group {}", saved.group_name),
             Self::Forbidden { group, topic } => format!("the ban on {group} reading {topic}"),
+            Self::Mode(it) => format!("the consume mode of {} in {}", it.consumer_group, it.topic),
             Self::User { saved, .. } => format!("user {}", saved.username),
             Self::Offset { group, topic, queue, .. } => format!("the offset of {group} in queue {queue} of {topic}"),
         }
@@ -74,6 +83,7 @@ pub fn share_out(saved: &Sets, names: &[&str]) -> Sets {
             add_missing(&mut set.groups, &other.groups);
             add_missing(&mut set.users, &other.users);
             add_missing(&mut set.forbidden, &other.forbidden);
+            add_missing(&mut set.modes, &other.modes);
         }
     }
     wanted
@@ -99,8 +109,14 @@ pub fn compare(wanted: Contents, present: &Contents) -> Vec<(State, Item)> {
         let present = present.groups.get(&name);
         items.push((state(&saved, present), Item::Group { saved }));
     }
+    let is_here = |topic: &String| wanted.topics.contains_key(topic) || present.topics.contains_key(topic);
+    for (group, topics) in wanted.modes {
+        for (topic, mode) in topics.into_iter().filter(|(topic, _)| is_here(topic)) {
+            let state = state(&mode, present.modes.get(&group).and_then(|modes| modes.get(&topic)));
+            items.push((state, Item::Mode(ModeSetting { topic, consumer_group: group.clone(), mode })));
+        }
+    }
     for (group, topics) in wanted.forbidden {
-        let is_here = |topic: &String| wanted.topics.contains_key(topic) || present.topics.contains_key(topic);
         for topic in topics.into_iter().filter(is_here) {
             // In a group that exists, someone may have lifted it.
             let state = match present.forbidden.get(&group).is_some_and(|topics| topics.contains(&topic)) {

@@ -23,6 +23,7 @@ fn requests(item: &Item) -> Vec<Command> {
         Item::Forbidden { group, topic } => about(request::UPDATE_AND_GET_GROUP_FORBIDDEN, topic)
             .with_field("group", group)
             .with_field("readable", false),
+        Item::Mode(setting) => setting.to_command(),
         Item::User { saved, present } => return for_user(saved, present.as_ref()),
         // A running consumer would overwrite a plain commit.
         Item::Offset { group, topic, queue, saved, present: Some(_) } => {

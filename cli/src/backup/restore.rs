@@ -197,8 +197,7 @@ async fn lower_to_backup(master: &Master, offsets: &mut Offsets, present: &Conte
 }
 
 async fn carry_out(mut steps: Vec<Step<'_>>, report: &mut Report) {
-    // Users come last, since one of them may be who is asking.
-    let turn = |(_, _, item): &Step<'_>| (item.part(), matches!(item, Item::Forbidden { .. }));
+    let turn = |(_, _, item): &Step<'_>| item.turn();
     steps.sort_by_key(turn);
     for together in steps.chunk_by(|one, next| turn(one) == turn(next)) {
         let puts = stream::iter(together).map(|(master, _, item)| put(master, item));

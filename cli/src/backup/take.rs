@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use gantry_protocol::body::{AclInfo, ConsumerOffsetTable, SubscriptionGroupConfig, USER_SUBJECT, User, UserInfo};
 use gantry_protocol::code::{request, response};
+use gantry_protocol::pop::ModeTable;
 use gantry_protocol::scaling::Inventory;
 use gantry_protocol::{Command, QueueOffset};
 use serde::de::DeserializeOwned;
@@ -32,6 +33,14 @@ pub async fn contents(reach: &Reach, master: &Master, without: &[Part]) -> Resul
             for (group, topics) in all.forbidden_table {
                 for (topic, _) in topics.into_iter().filter(|(_, bits)| *bits != 0) {
                     contents.forbidden.entry(group.clone()).or_default().insert(topic);
+                }
+            }
+            // Apache's brokers before 5.0 have no pop.
+            let ask = Command::request(request::GET_ALL_MESSAGE_REQUEST_MODE);
+            let modes = master.server.fetch_unless::<ModeTable>(response::REQUEST_CODE_NOT_SUPPORTED, ask).await?;
+            for it in modes.unwrap_or_default().message_request_mode_map.into_values().flat_map(BTreeMap::into_values) {
+                if contents.groups.contains_key(&it.consumer_group) {
+                    contents.modes.entry(it.consumer_group).or_default().insert(it.topic, it.mode);
                 }
             }
         }

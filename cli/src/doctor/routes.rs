@@ -106,9 +106,10 @@ pub fn of_absence(topic: &str, Absence { has_brokers, holder, is_creatable, topi
             .advise("A set that is being added or removed is in no route; see `gantry status`.");
     }
     let guess = likeliest(topic, topics).map(|name| format!("Did you mean {name}? ")).unwrap_or_default();
-    let advice = format!("{guess}`gantry topic create {topic}` creates it.");
+    let also = if *is_creatable { ", as does a producer's first send" } else { "" };
+    let advice = format!("{guess}`gantry topic create {topic}` creates it{also}.");
     if *is_creatable {
-        let symptom = "Consumers get nothing and log \"No topic route info\" until a producer's first send creates it";
+        let symptom = "Consumers get nothing and log \"No topic route info\"";
         Finding::problem(symptom, format_args!("there is no topic {topic}")).advise(advice)
     } else {
         let fact = format_args!("there is no topic {topic}, and no broker has autoCreateTopicEnable");

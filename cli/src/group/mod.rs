@@ -23,6 +23,8 @@ use crate::reach::{Master, Reach, Target};
 pub struct Arguments {
     #[command(subcommand)]
     action: Option<Action>,
+    /// Short for `show GROUP`
+    group: Option<String>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -49,7 +51,11 @@ enum Action {
     },
 }
 
-pub async fn run(Arguments { action, output, target }: Arguments) -> Result<()> {
+pub async fn run(Arguments { action, group, output, target }: Arguments) -> Result<()> {
+    if let Some((group, _)) = group.as_ref().zip(action.as_ref()) {
+        return Err(Exit::Usage.because(format_args!("put {group} after the command")));
+    }
+    let action = action.or(group.map(|group| Action::Show { group }));
     let reach = Reach::open(target).await?;
     if let Some(Action::Delete { group, .. }) = &action {
         reach.warn_if_declared::<RocketMqConsumerGroup>(group).await;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use gantry_protocol::body::{ConsumeStats, MessageModel, MessageQueue, SubscriptionData, TopicStats};
 use gantry_protocol::code::{request, response};
+use gantry_protocol::pop::AssignedQueue;
 use gantry_protocol::{Command, QueueOffset, fastjson};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -17,11 +18,11 @@ pub struct Progress {
     pub topic: String,
     pub set: String,
     pub queue: u32,
-    /// The next message that the group will consume.
+    /// Of the first message that the group has not consumed.
     pub offset: QueueOffset,
     pub end: QueueOffset,
     pub lag: u64,
-    /// Pulled, and not committed yet.
+    /// Pulled or popped, and not committed or acknowledged yet.
     pub in_flight: u64,
     /// When the oldest message that it has not consumed was stored.
     pub waiting_since_ms: Option<i64>,
@@ -42,6 +43,18 @@ pub struct Connection {
     pub client_id: String,
     pub client_addr: String,
     pub language: String,
+}
+
+impl Progress {
+    /// The end of what has been pulled or popped.
+    pub fn given(&self) -> QueueOffset {
+        QueueOffset(self.end.0.saturating_sub(self.lag) + self.in_flight)
+    }
+
+    /// At most. A group that pops acknowledges in any order, and brokers tell only how many it has in flight.
+    pub fn unconsumed_before(&self, offset: QueueOffset) -> u64 {
+        offset.since(self.offset).min(self.in_flight) + offset.since(self.given())
+    }
 }
 
 fn of_group(code: i32, group: &str) -> Command {
@@ -69,9 +82,11 @@ pub async fn progress_on(master: &Master, group: &str, topic: Option<&str>) -> R
         held.extend(stats.unwrap_or_default().offset_table);
     }
     let progress = rows.into_iter().map(|(queue, row)| {
-        let offset = row.consumer_offset.max(held.get(&queue).map(|it| it.min_offset).unwrap_or_default());
+        let first = held.get(&queue).map(|it| it.min_offset).unwrap_or_default();
+        let reached = row.consumer_offset.max(first);
+        let offset = row.pop_offset.unwrap_or(reached).max(first);
         let (MessageQueue { topic, broker_name: set, queue_id: queue }, end) = (queue, row.broker_offset);
-        let (lag, in_flight) = (end.since(offset), row.pull_offset.since(offset));
+        let (lag, in_flight) = (end.since(reached), row.pull_offset.since(reached));
         Progress { topic, set, queue, offset, end, lag, in_flight, waiting_since_ms: None, client: None }
     });
     Ok(progress.collect())
@@ -106,15 +121,19 @@ pub async fn members_on(master: &Master, group: &str) -> Result<Members> {
     Ok(master.server.fetch_unless(response::CONSUMER_NOT_ONLINE, request).await?.unwrap_or_default())
 }
 
+/// What a client says that it reads.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Share {
+    #[serde(deserialize_with = "fastjson::object_keys")]
+    pub mq_table: BTreeMap<MessageQueue, IgnoredAny>,
+    /// What it pops, which others may pop too.
+    #[serde(default, deserialize_with = "fastjson::object_keys")]
+    pub mq_pop_table: BTreeMap<AssignedQueue, IgnoredAny>,
+}
+
 /// Clients share the queues out among themselves, so only they know. `None` if this one does not say.
-pub async fn queues_of(master: &Master, group: &str, client: &str) -> Option<BTreeSet<MessageQueue>> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct RunningInfo {
-        #[serde(deserialize_with = "fastjson::object_keys")]
-        mq_table: BTreeMap<MessageQueue, IgnoredAny>,
-    }
+pub async fn share_of(master: &Master, group: &str, client: &str) -> Option<Share> {
     let request = of_group(request::GET_CONSUMER_RUNNING_INFO, group).with_field("clientId", client);
-    let info = promptly(master.server.fetch::<RunningInfo>(request.with_field("jstackEnable", false))).await;
-    Some(info.ok()?.mq_table.into_keys().collect())
+    promptly(master.server.fetch(request.with_field("jstackEnable", false))).await.ok()
 }

@@ -12,7 +12,7 @@ use super::holders;
 use super::progress::{Progress, progress_on};
 use crate::exit::Exit;
 use crate::moment::Moment;
-use crate::output::units::count;
+use crate::output::units::{count, list};
 use crate::output::{Consent, Output, Table};
 use crate::reach::{AT_ONCE, Master, about};
 
@@ -50,21 +50,21 @@ struct Move<'a> {
     queue: u32,
     from: QueueOffset,
     to: QueueOffset,
+    repeats: u64,
+    skips: u64,
 }
 
 pub async fn run(masters: Vec<Master>, arguments: Arguments, output: Output) -> Result<()> {
     let Arguments { group, dry_run, consent, .. } = &arguments;
     let masters = holders(masters, group).await?;
     let moves = plan(&masters, &arguments).await?;
-    let repeats: u64 = moves.iter().map(|it| it.from.since(it.to)).sum();
-    let skips: u64 = moves.iter().map(|it| it.to.since(it.from)).sum();
+    let repeats: u64 = moves.iter().map(|it| it.repeats).sum();
+    let skips: u64 = moves.iter().map(|it| it.skips).sum();
     let mut table = Table::new("TOPIC SET >QUEUE >FROM >TO EFFECT");
-    for Move { topic, set, queue, from, to, .. } in &moves {
-        let effect = match (from.since(*to), to.since(*from)) {
-            (0, 0) => String::new(),
-            (repeated, 0) => format!("repeats {repeated}"),
-            (_, skipped) => format!("SKIPS {skipped}"),
-        };
+    for Move { topic, set, queue, from, to, repeats, skips, .. } in &moves {
+        let effects =
+            [(*skips > 0).then(|| format!("SKIPS {skips}")), (*repeats > 0).then(|| format!("repeats {repeats}"))];
+        let effect = list(effects.into_iter().flatten());
         table.row(&[topic, set, queue, from, to, &effect]);
     }
     let effect = format!("consume {} again and skip {skips}", count(repeats, "message"));
@@ -93,7 +93,8 @@ async fn plan<'a>(masters: &'a [Master], arguments: &Arguments) -> Result<Vec<Mo
         let mut queues = progress_on(master, group, topic.as_deref()).await?;
         queues
             .retain(|it| (topic.is_some() || !belongs_to_a_group(&it.topic)) && queue.is_none_or(|id| id == it.queue));
-        let aim = async |Progress { topic, set, queue, offset: from, .. }| {
+        let aim = async |progress: Progress| {
+            let Progress { topic, set, queue, offset: from, .. } = progress.clone();
             let held = master.held(&topic, queue).await?;
             let to = match (to, offset.map(QueueOffset)) {
                 (Some(moment), _) => moment.offset(&master.server, &topic, queue, held).await?,
@@ -103,11 +104,16 @@ async fn plan<'a>(masters: &'a [Master], arguments: &Arguments) -> Result<Vec<Mo
                     return Err(Exit::Usage.because(why));
                 }
             };
-            Ok(Move { master, topic, set, queue, from, to })
+            let skips = progress.unconsumed_before(to);
+            let repeats = (progress.end.since(to) + skips).saturating_sub(progress.lag);
+            Ok(Move { master, topic, set, queue, from, to, repeats, skips })
         };
         moves.extend(stream::iter(queues).map(aim).buffered(AT_ONCE).try_collect::<Vec<_>>().await?);
     }
     match moves.len() {
+        0 if topic.is_none() && set.is_none() && queue.is_none() => {
+            Err(Exit::NotFound.because(format_args!("{group} has read no topic yet; name one with --topic")))
+        }
         0 => Err(Exit::NotFound.because(format_args!("{group} reads no such queue; see `gantry group show {group}`"))),
         2.. if offset.is_some() => Err(Exit::Usage.because("several sets have this queue; choose one with --set")),
         _ => Ok(moves),

@@ -10,7 +10,7 @@ use gantry_protocol::name::{RETRY_PREFIX, dead_letter_topic};
 use gantry_protocol::scaling::belongs_to_a_group;
 use serde::Serialize;
 
-use super::progress::{Progress, date, members_on, progress_on, queues_of};
+use super::progress::{Progress, date, members_on, progress_on, share_of};
 use super::{all_on, is_built_in};
 use crate::output::units::{self, count, maybe, now_ms, span};
 use crate::output::{Output, Table};
@@ -36,6 +36,8 @@ pub struct Client {
     /// `None` unless it has been asked, and has answered.
     queues: Option<usize>,
     lag: Option<u64>,
+    /// It shares queues with the others, so they and their lag are not its own.
+    pops: bool,
     /// A master that it is connected to.
     #[serde(skip)]
     via: Master,
@@ -51,7 +53,8 @@ impl Summary {
             summary.is_broadcast |= members.message_model == MessageModel::Broadcasting;
             for member in members.connection_set {
                 let (address, language, via) = (member.client_addr, member.language, master.clone());
-                summary.clients.insert(member.client_id, Client { address, language, queues: None, lag: None, via });
+                let client = Client { address, language, queues: None, lag: None, pops: false, via };
+                summary.clients.insert(member.client_id, client);
             }
             let dead = master.held(&dead_letter_topic(group), 0).await.unwrap_or_default();
             summary.dead_letters += dead.end.since(dead.start);
@@ -64,12 +67,13 @@ impl Summary {
 
     async fn ask_clients(&mut self) {
         let group = &self.name;
-        let asked = stream::iter(&self.clients).map(|(id, client)| queues_of(&client.via, group, id));
+        let asked = stream::iter(&self.clients).map(|(id, client)| share_of(&client.via, group, id));
         let answers: Vec<_> = asked.buffered(AT_ONCE).collect().await;
-        for ((id, client), owned) in self.clients.iter_mut().zip(answers) {
-            let Some(owned) = owned else { continue };
+        for ((id, client), share) in self.clients.iter_mut().zip(answers) {
+            client.pops = share.as_ref().is_some_and(|it| !it.mq_pop_table.is_empty());
+            let Some(owned) = share.filter(|_| !client.pops).map(|it| it.mq_table) else { continue };
             let is_owned = |it: &&mut Progress| {
-                owned.contains(&MessageQueue {
+                owned.contains_key(&MessageQueue {
                     topic: it.topic.clone(),
                     broker_name: it.set.clone(),
                     queue_id: it.queue,
@@ -128,8 +132,9 @@ pub async fn show(masters: &[Master], group: &str, output: Output) -> Result<()>
             ]);
         }
         let mut clients = Table::new("CLIENT ADDRESS LANGUAGE >QUEUES >LAG");
-        for (id, Client { address, language, queues, lag, .. }) in &summary.clients {
-            clients.row(&[id, address, language, &maybe(*queues), &maybe(*lag)]);
+        for (id, Client { address, language, queues, lag, pops, .. }) in &summary.clients {
+            let queues = if *pops { "pops".to_owned() } else { maybe(*queues) };
+            clients.row(&[id, address, language, &queues, &maybe(*lag)]);
         }
         let clients =
             if summary.clients.is_empty() { "No consumer is running.".to_owned() } else { clients.to_string() };

@@ -27,6 +27,8 @@ pub struct Fate {
 pub enum State {
     Waiting,
     InFlight,
+    /// It is among messages of which some are acknowledged.
+    Popped,
     /// The group's offset is past it.
     Consumed,
     FilteredOut,
@@ -38,7 +40,8 @@ impl State {
     pub fn in_words(self) -> &'static str {
         match self {
             Self::Waiting => "not consumed yet",
-            Self::InFlight => "pulled, not committed yet",
+            Self::InFlight => "in flight",
+            Self::Popped => "popped; acknowledged or in flight",
             Self::Consumed => "consumed",
             Self::FilteredOut => "left out by its filter",
             Self::Retrying => "being retried",
@@ -96,7 +99,14 @@ async fn position(master: &Master, group: &str, message: &Message) -> Result<Sta
     let queues = progress_on(master, group, Some(&message.topic)).await?;
     Ok(match queues.iter().find(|queue| queue.queue == message.queue) {
         Some(queue) if message.offset < queue.offset => State::Consumed,
-        Some(queue) if message.offset < queue.offset + queue.in_flight => State::InFlight,
+        Some(queue) if message.offset < queue.given() => {
+            let is_certain = message.offset == queue.offset || queue.given().since(queue.offset) == queue.in_flight;
+            match queue.in_flight {
+                _ if is_certain => State::InFlight,
+                1 => State::Consumed,
+                _ => State::Popped,
+            }
+        }
         _ => State::Waiting,
     })
 }

@@ -19,7 +19,7 @@ use super::tls::Tls;
 use super::{Arguments, Target};
 use crate::exit::Exit;
 use crate::output::safe;
-use crate::output::units::list;
+use crate::output::units::{list, maybe};
 
 const API_PATIENCE: Duration = Duration::from_secs(15);
 
@@ -33,7 +33,8 @@ pub struct Kubernetes {
 impl Kubernetes {
     pub(super) async fn find(target: &Target) -> Result<Self> {
         let unusable = |error| {
-            let hint = "give a nameserver with -n HOST:PORT, or choose a kube context";
+            let taken = maybe(target.namespace().map(|name| format!("{name} is taken for a namespace, so ")));
+            let hint = format!("{taken}give a nameserver with -n HOST:PORT, or choose a kube context");
             Exit::Usage.because(format_args!("cannot tell which cluster is meant; {hint} ({error})"))
         };
         let mut config = configure(target).await.map_err(unusable)?;

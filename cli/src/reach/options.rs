@@ -81,6 +81,9 @@ impl Target {
         if is_named && has_addresses {
             return Err(Exit::Usage.because("give either nameservers, or a place in Kubernetes"));
         }
+        if self.direct.namesrv.as_ref().is_some_and(|it| it.parse::<u64>().is_ok()) {
+            return Err(Exit::Usage.because("-n takes a nameserver or a namespace; `tail` counts with --last"));
+        }
         let is_plugin = crate::called_as() == crate::PLUGIN;
         Ok(!has_addresses && (is_named || is_plugin || self.direct.nameservers().is_empty()))
     }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use gantry_protocol::body::{BrokerData, ClusterInfo, MASTER_ID, QueueData};
 use gantry_protocol::code::request;
+use gantry_protocol::name::DLQ_PREFIX;
 use gantry_protocol::{Command, QueueOffset};
 
 use super::{Reach, Server, about};
@@ -81,7 +82,10 @@ impl Reach {
         let sets = route.broker_datas.iter().filter(|set| self.includes(set)).cloned();
         let mut sets: Vec<_> = sets.filter_map(with_queues).collect();
         sets.sort_by(|(one, _), (other, _)| one.broker_name.cmp(&other.broker_name));
-        let why = format!("the nameserver has no route to {topic}; `gantry doctor {topic}` says why");
+        let why = match topic.strip_prefix(DLQ_PREFIX) {
+            Some(group) => format!("the nameserver has no route to {topic}, so {group} has had no dead letter"),
+            None => format!("the nameserver has no route to {topic}; `gantry doctor {topic}` says why"),
+        };
         if sets.is_empty() { Err(Exit::NotFound.because(why)) } else { Ok(sets) }
     }
 

@@ -78,6 +78,9 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         Some(moment) => print_since(&mut readers, moment, &mut printer).await?,
         None => print_last(&readers, arguments.last.into(), &mut printer).await?,
     }
+    if !arguments.follow && printer.left == arguments.count.unwrap_or(u64::MAX) {
+        output::note("There is no such message; -f waits for one.");
+    }
     let mut complaint = String::new();
     while arguments.follow && printer.left > 0 {
         let mut trouble = follow(readers, &mut positions, &mut printer).await?;

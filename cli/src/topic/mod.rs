@@ -12,6 +12,7 @@ use gantry_protocol::code::{request, response};
 use gantry_protocol::{Command, Perm};
 
 pub use self::edit::put_request;
+use crate::exit::Exit;
 use crate::output::{Consent, Output};
 use crate::reach::{Master, Reach, Target, about};
 
@@ -19,6 +20,8 @@ use crate::reach::{Master, Reach, Target, about};
 pub struct Arguments {
     #[command(subcommand)]
     action: Option<Action>,
+    /// Short for `show TOPIC`
+    topic: Option<String>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -49,7 +52,11 @@ enum Action {
     },
 }
 
-pub async fn run(Arguments { action, output, target }: Arguments) -> Result<()> {
+pub async fn run(Arguments { action, topic, output, target }: Arguments) -> Result<()> {
+    if let Some((topic, _)) = topic.as_ref().zip(action.as_ref()) {
+        return Err(Exit::Usage.because(format_args!("put {topic} after the command")));
+    }
+    let action = action.or(topic.map(|topic| Action::Show { topic }));
     let reach = Reach::open(target).await?;
     if let Some(Action::Update(edit::Settings { topic, .. }) | Action::Delete { topic, .. }) = &action {
         reach.warn_if_declared::<RocketMqTopic>(topic).await;

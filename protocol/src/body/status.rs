@@ -57,6 +57,10 @@ pub struct QueueProgress {
     pub pull_offset: QueueOffset,
     /// When the last consumed message was stored, or 0.
     pub last_timestamp: i64,
+    /// Gantry's own, for a group that pops: its first message that is not acknowledged. `consumer_offset` then only
+    /// makes the lag come out right.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pop_offset: Option<QueueOffset>,
 }
 
 /// A client's answer to GET_CONSUMER_STATUS_FROM_CLIENT.

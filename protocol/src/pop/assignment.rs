@@ -1,5 +1,7 @@
 //! Which queues a consumer should read, and whether by pull or by pop, as the broker decides it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::body::MessageModel;
@@ -37,6 +39,14 @@ impl ModeSetting {
     pub fn to_command(&self) -> Command {
         Command::request(request::SET_MESSAGE_REQUEST_MODE).with_body(fastjson::to_vec(self))
     }
+}
+
+/// The answer to GET_ALL_MESSAGE_REQUEST_MODE.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ModeTable {
+    /// By topic and group.
+    pub message_request_mode_map: BTreeMap<String, BTreeMap<String, ModeSetting>>,
 }
 
 /// The body of QUERY_ASSIGNMENT.

@@ -5,7 +5,9 @@ mod delivery;
 mod handle;
 mod receipts;
 
-pub use assignment::{AssignedQueue, Assignment, AssignmentQuery, Assignments, ConsumeMode, ModeSetting, RequestMode};
+pub use assignment::{
+    AssignedQueue, Assignment, AssignmentQuery, Assignments, ConsumeMode, ModeSetting, ModeTable, RequestMode,
+};
 pub use delivery::{InitMode, MAX_MESSAGES, Notification, PeekRequest, PopRequest, Popped, QueueChoice};
 pub use handle::ReceiptHandle;
 pub use receipts::{AckRequest, BatchAck, BatchAckRequest, ChangeInvisibleRequest, Renewed};

@@ -4,7 +4,7 @@ use gantry_protocol::body::{MessageModel, Route};
 use gantry_protocol::code::response;
 use gantry_protocol::name::RETRY_PREFIX;
 use gantry_protocol::pop::{
-    AssignedQueue, Assignment, AssignmentQuery, Assignments, ConsumeMode, ModeSetting, RequestMode,
+    AssignedQueue, Assignment, AssignmentQuery, Assignments, ConsumeMode, ModeSetting, ModeTable, RequestMode,
 };
 use gantry_protocol::{Command, Perm, fastjson};
 
@@ -30,6 +30,17 @@ pub async fn set_mode(Context { node, .. }: Context, request: Command) -> Answer
     tracing::info!(topic, group, ?mode, "request mode set");
     node.notify_members(&group);
     Ok(Command::success())
+}
+
+pub fn all_modes(node: &Node) -> Answer {
+    let mut table = ModeTable::default();
+    for (group, topics) in &node.store().machine().modes {
+        for (topic, &mode) in topics {
+            let setting = ModeSetting { topic: topic.clone(), consumer_group: group.clone(), mode };
+            table.message_request_mode_map.entry(topic.clone()).or_default().insert(group.clone(), setting);
+        }
+    }
+    json(&table)
 }
 
 pub async fn assign(Context { node, .. }: Context, request: Command) -> Answer {

@@ -13,7 +13,7 @@ use gantry_protocol::Perm;
 use gantry_protocol::code::response;
 use gantry_protocol::pop::{MAX_MESSAGES, QueueChoice};
 
-pub use self::assignment::{assign, set_mode};
+pub use self::assignment::{all_modes, assign, set_mode};
 pub use self::receipts::{ack, ack_batch, change_invisible_time};
 pub use self::receive::{nothing_yet, notify, peek, pop};
 use crate::node::Node;

@@ -5,6 +5,7 @@ use gantry_protocol::body::Action::{Pub, Sub};
 use gantry_protocol::body::{PolicyEntry, SubscriptionGroupConfig, User, UserInfo};
 use gantry_protocol::code::{request, response};
 use gantry_protocol::fastjson;
+use gantry_protocol::pop::{ConsumeMode, ModeSetting, RequestMode};
 use gantry_tests::{Admin, Credentials, Gantry, Keys, Maker, Server, until};
 use serde_json::{Value, json};
 
@@ -24,6 +25,8 @@ async fn fill(gantry: &Gantry, broker: &Admin) {
         .await;
     let ban = Command::request(request::UPDATE_AND_GET_GROUP_FORBIDDEN).with_field("group", "billing");
     broker.call_ok(ban.with_field("topic", "payroll").with_field("readable", false)).await;
+    let mode = ConsumeMode { mode: RequestMode::Pop, pop_share_queue_num: 2 };
+    broker.call_ok(ModeSetting { topic: "payroll".into(), consumer_group: "billing".into(), mode }.to_command()).await;
     let user = shop("orders");
     broker.call_ok(UserInfo { password: Some(user.password.clone()), ..user.info() }.create_request()).await;
     broker.call_ok(user.acl().create_request()).await;
@@ -119,6 +122,7 @@ async fn the_commands_work_on_apaches_broker_and_a_backup_moves_between_the_two(
 
     let (saved, mut original) = (apache.ok("backup -").await, contents(&apache).await);
     assert_eq!(original["offsets"], json!({"billing": {"orders": {"1": 2}}}));
+    assert_eq!(original["modes"], json!({"billing": {"payroll": {"mode": "POP", "popShareQueueNum": 2}}}));
     assert_eq!(original["users"]["shop"]["password"], "pw");
     assert!(original["groups"].as_object().unwrap().keys().eq(["billing"]), "{original}");
     let (_nameserver, _broker, gantry) = start_with_key(&keys, "brokerName=new").await;

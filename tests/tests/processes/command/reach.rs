@@ -41,6 +41,8 @@ async fn tls_users_and_the_clusters_key_each_open_what_they_should() {
 async fn without_a_cluster_it_says_how_to_name_one_and_its_completion_works_in_bash() {
     let gantry = Gantry::default();
     gantry.expect("status", USAGE, "-n HOST:PORT, or choose a kube context").await;
+    gantry.expect("tail orders -n 5", USAGE, "--last").await;
+    gantry.expect("status -n localhost", USAGE, "localhost is taken for a namespace").await;
     gantry.expect("-n 127.0.0.1:1 switchover", USAGE, "needs a kube context").await;
     gantry.expect("-n 127.0.0.1:1 --context x status", USAGE, "either").await;
     let ask = "COMP_WORDS=(gantry group res); COMP_CWORD=2; _gantry gantry res group; echo \"${COMPREPLY[@]}\"";

@@ -19,7 +19,7 @@ async fn a_topic_is_made_changed_and_deleted_on_every_set_and_nothing_is_lost_by
     gantry.ok("send orders m --set broker-b --queue 3").await;
     assert_eq!(row(&gantry.ok("topic").await, "orders")[..5], ["orders", "2", "8", "read-write", "1"]);
     assert_eq!(column(&gantry.json("topic list").await, "name"), ["orders"]);
-    assert_eq!(gantry.json("topic show orders").await["attributes"]["message.type"], "FIFO");
+    assert_eq!(gantry.json("topic orders").await["attributes"]["message.type"], "FIFO");
 
     gantry.expect("topic update orders --queues 2", FAILED, "is ordered").await;
     assert_eq!(configs().await, [Some((4, 4, Perm::READ_WRITE)); 2]);

@@ -17,10 +17,10 @@ const GROUP: &str = "billing";
 const HOUR_MS: u64 = 3_600_000;
 
 #[derive(Clone, Debug)]
-struct Got {
-    body: String,
-    retries: i32,
-    handle: String,
+pub struct Got {
+    pub body: String,
+    pub retries: i32,
+    pub handle: String,
 }
 
 impl Got {
@@ -28,16 +28,16 @@ impl Got {
         ReceiptHandle::parse(&self.handle).unwrap()
     }
 
-    fn ack(&self) -> Command {
+    pub fn ack(&self) -> Command {
         AckRequest { group: GROUP, topic: TOPIC, handle: self.handle() }.to_command()
     }
 
-    fn hide(&self, invisible_ms: u64) -> Command {
+    pub fn hide(&self, invisible_ms: u64) -> Command {
         ChangeInvisibleRequest { group: GROUP, topic: TOPIC, handle: self.handle(), invisible_ms }.to_command()
     }
 }
 
-fn at_once() -> PopRequest<'static> {
+pub fn at_once() -> PopRequest<'static> {
     PopRequest { invisible_ms: HOUR_MS, ..PopRequest::new(GROUP, TOPIC) }
 }
 
@@ -56,12 +56,12 @@ fn messages_in(answer: &Command) -> Vec<Got> {
     Record::read_all(&answer.body).unwrap().into_iter().map(got).collect()
 }
 
-async fn pop(broker: &Admin, request: PopRequest<'_>) -> Vec<Got> {
+pub async fn pop(broker: &Admin, request: PopRequest<'_>) -> Vec<Got> {
     messages_in(&broker.call(request.to_command()).await)
 }
 
 /// Each body, with its retries after a colon.
-fn told(messages: &[Got]) -> String {
+pub fn told(messages: &[Got]) -> String {
     messages.iter().map(|it| format!("{}:{}", it.body, it.retries)).collect::<Vec<_>>().join(" ")
 }
 
