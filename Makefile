@@ -1,5 +1,5 @@
 # Each cargo call covers the workspace and its tests, so that all of them share one build of the dependencies.
-.PHONY: help tools build lint test test-unit test-clients test-proxy test-kubernetes test-migration image demo down crds fixtures bench drill soak fuzz
+.PHONY: help tools build lint test test-unit test-clients test-proxy test-kubernetes test-migration test-dist dist image demo down crds docs fixtures bench drill soak fuzz
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -42,6 +42,13 @@ test-migration: build ## Move in from Apache's real brokers, and on Kubernetes; 
 	scripts/test-clients moving:: --ignored --test-threads 2
 	tests/kubelab/test moving::
 
+dist: ## Make a release's files in target/dist; IMAGE=REGISTRY/gantry names the image that they install
+	scripts/dist
+
+test-dist: dist ## Install from those files on the local Kubernetes; RECORD=1 adds this version's fixtures
+	tests/kubelab/test-dist
+	$(if $(RECORD),scripts/test-clients releases::record --ignored)
+
 image: ## Build the image gantry:dev on the local Kubernetes
 	@scripts/need cargo cc
 	tests/kubelab/image
@@ -56,6 +63,9 @@ down: ## Stop the local Kubernetes
 crds: build ## Generate the CRDs from the Rust types
 	target/debug/gantry-operator crds --out crds
 	cp crds/*.yaml charts/gantry/files/
+
+docs: build ## Generate the manual's tables of keys and fields from the comments in the code
+	REWRITE_DOCS=1 cargo test --locked --workspace --test manual
 
 fixtures: build tools ## Record the wire fixtures again from the official clients and Apache's servers
 	target/debug/capture-fixtures

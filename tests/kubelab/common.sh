@@ -5,6 +5,13 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
 export KUBELAB_DIR=${KUBELAB_DIR:-/tmp/kubelab}
 kubelab() { tests/kubelab/kubelab "$@"; }
 step() { printf '\n== %s\n' "$*"; }
+version() { sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml; }
+
+# The lab's, if there is no other.
+need_helm() {
+  PATH=$PATH:${KUBELAB_TOOLS:-$HOME/.cache/kubelab}/bin
+  command -v helm >/dev/null || kubelab install
+}
 
 # install_chart IMAGE COMMAND_PREFIX...
 install_chart() {

@@ -1,8 +1,10 @@
 //! Specs that are refused, and specs that cannot be carried out.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
-use crate::support::{Namespace, condition, resource, small, text};
+use crate::support::{Namespace, condition, resource, run, small, text};
 
 fn message<'a>(cluster: &'a Value, kind: &str) -> &'a str {
     text(&condition(cluster, kind)["message"])
@@ -168,4 +170,22 @@ fn a_bad_config_value_is_explained_and_cured_by_an_edit_and_never_reaches_a_runn
     namespace.apply(&with_flush("SYNC_FLUSH"));
     namespace.wait_reason("demo", "UpToDate", "Current");
     assert_eq!((namespace.broker_runs(), namespace.get("configmap/demo-broker-0")), (runs, file));
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn the_resources_of_every_release_fit_the_present_crds() {
+    let namespace = Namespace::without_pods("releases");
+    let releases = gantry_tests::repository("tests/releases").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let read = |release: PathBuf| {
+        serde_json::from_slice::<Vec<Value>>(&std::fs::read(release.join("resources.json")).unwrap())
+    };
+    let mut resources: Vec<_> = releases.filter(|path| path.is_dir()).flat_map(|path| read(path).unwrap()).collect();
+    resources.retain(|resource| resource["kind"] != "Lease");
+    assert!(resources.len() >= 4);
+    for mut resource in resources {
+        resource["metadata"] = json!({"name": resource["metadata"]["name"]});
+        let mut create = namespace.command("create --dry-run=server --validate=strict -f -");
+        run(&mut create, resource.to_string().as_bytes()).unwrap();
+    }
 }

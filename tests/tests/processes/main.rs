@@ -45,6 +45,7 @@ mod pulling;
 mod queries;
 mod recovery;
 mod relaying;
+mod releases;
 mod reloading;
 mod replication;
 mod replication_damage;
