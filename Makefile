@@ -1,5 +1,5 @@
 # Each cargo call covers the workspace and its tests, so that all of them share one build of the dependencies.
-.PHONY: help tools build lint test test-unit test-clients test-proxy test-kubernetes test-migration test-dist dist image demo down crds docs fixtures bench drill soak fuzz
+.PHONY: help tools programs build lint test test-unit test-clients test-proxy test-kubernetes test-migration test-dist dist image demo down crds docs fixtures bench drill soak fuzz
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -8,8 +8,13 @@ help: ## List these targets
 tools: ## Install what the other targets need (they also do it themselves)
 	@scripts/need cargo cc javac mvn go python3 shellcheck prometheus promtool
 	tests/clients/build
+	tests/peer/apache-rocketmq classpath 4-tools >/dev/null
 
-build: ## Build the programs and their tests into target/debug
+programs: ## Build the programs, and the tests that run them, into target/debug
+	@scripts/need cargo cc
+	cargo build --locked --workspace --bins --test processes --test kubernetes
+
+build: ## Build those and the unit tests
 	@scripts/need cargo cc
 	cargo build --locked --workspace --all-targets
 
@@ -26,15 +31,17 @@ lint: ## Check formatting, clippy, shell scripts, the Go and Python drivers and 
 test: test-unit test-clients test-kubernetes ## Run every tier of tests
 
 test-unit: build ## Unit, property and simulation tests
-	cargo test --locked --workspace --exclude gantry-tests
+	cargo test --locked --workspace --lib --bins
+	cargo test --locked --workspace --exclude gantry-tests --test '*'
+	cargo test --locked --workspace --doc
 
-test-clients: build ## The official Java, Go and Python clients against real processes; ONLY=word picks tests
+test-clients: programs ## The official Java, Go and Python clients against real processes; ONLY=word picks tests
 	scripts/test-clients $(ONLY)
 
 test-proxy: build ## The tests of the gRPC SDKs against Apache's proxy, to compare
 	scripts/test-proxy
 
-test-kubernetes: build ## The operator on real Kubernetes
+test-kubernetes: programs ## The operator on real Kubernetes
 	tests/kubelab/test $(ONLY)
 
 test-migration: build ## Move in from Apache's real brokers, and on Kubernetes; RECORD=1 renews the recorded stores
