@@ -2,7 +2,6 @@
 //!
 //! A held message is an ordinary record in a topic that no client can read. It names its real queue in two properties.
 
-use gantry_protocol::code::response;
 use gantry_protocol::property::{self, edited};
 use gantry_protocol::record::{MAX_PROPERTIES_BYTES, NewMessage, sys_flag};
 
@@ -144,7 +143,7 @@ impl Detour {
     pub fn half(message: &NewMessage<'_>, config: &BrokerConfig) -> Result<Self, Refusal> {
         if config.reject_transactions {
             let remark = "this broker takes no transactional messages (rejectTransactionMessage)";
-            return Err(Refusal::new(response::NO_PERMISSION, remark));
+            return Err(Refusal::denied(remark));
         }
         if property::text(message.properties, property::PRODUCER_GROUP).is_none() {
             return Err(Refusal::illegal("a transactional message needs the property PGROUP, its producer group"));
@@ -182,6 +181,8 @@ pub fn check_size(properties_len: usize) -> Result<(), Refusal> {
 #[cfg(test)]
 mod tests {
     use std::net::SocketAddrV4;
+
+    use gantry_protocol::code::response;
 
     use super::*;
 

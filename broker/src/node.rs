@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use gantry_protocol::QueueOffset;
-use gantry_protocol::body::MessageQueue;
+use gantry_protocol::body::{MessageQueue, TopicConfig};
 use gantry_store::{Store, StoreError};
 use gantry_transport::Transport;
 use parking_lot::Mutex;
@@ -18,6 +18,7 @@ use crate::catalog::Catalog;
 use crate::clients::{Calls, Clients};
 use crate::config::BrokerConfig;
 use crate::connection::Session;
+use crate::consumers::broadcast::progress_name;
 use crate::consumers::{ConnectionId, Roster};
 use crate::journal::Journal;
 use crate::limits::Limits;
@@ -131,6 +132,17 @@ impl Node {
         buffered.or_else(|| self.store().machine().offset(topic, group, queue_id))
     }
 
+    /// The names under which a group's progress may be kept, the likelier first.
+    pub fn progress_names(&self, group: &str) -> [String; 2] {
+        let (own, broadcast) = (group.to_owned(), progress_name(group));
+        if self.roster.lock().is_broadcast(group) { [broadcast, own] } else { [own, broadcast] }
+    }
+
+    /// Looks at a topic of the catalog or of the config. Commits wait meanwhile.
+    pub fn with_topic<T>(&self, name: &str, look: impl FnOnce(&TopicConfig) -> T) -> Result<T, Refusal> {
+        self.live().topic(&self.store().machine(), name).map(look).ok_or_else(|| Refusal::no_topic(name))
+    }
+
     pub fn message_queue(&self, topic: &str, queue_id: u32) -> MessageQueue {
         MessageQueue { topic: topic.to_owned(), broker_name: self.config.broker_name.clone(), queue_id }
     }
@@ -141,16 +153,7 @@ impl Node {
         work: impl FnOnce(&Store<Catalog>) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
         let journal = self.journal.clone();
-        self.blocking(move || work(journal.store())).await
-    }
-
-    pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        match tokio::task::spawn_blocking(work).await {
-            Ok(result) => result,
-            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-            // The runtime is shutting down, and this task with it.
-            Err(_) => std::future::pending().await,
-        }
+        blocking(move || work(journal.store())).await
     }
 
     /// Follows up a change of the roster: tells the log, and tells these groups' members to rebalance.
@@ -175,6 +178,16 @@ impl Node {
         let connections: Vec<_> = self.roster.lock().connections(group).collect();
         let sessions = self.sessions.lock();
         connections.iter().filter_map(|id| sessions.get(id)).for_each(|session| session.ask_to_rebalance(group));
+    }
+}
+
+/// Runs work that may wait, away from the threads that serve connections.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => result,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The runtime is shutting down, and this task with it.
+        Err(_) => std::future::pending().await,
     }
 }
 

@@ -39,6 +39,15 @@ impl Refusal {
         Self::new(response::SYSTEM_ERROR, remark)
     }
 
+    pub fn denied(remark: impl ToString) -> Self {
+        Self::new(response::NO_PERMISSION, remark)
+    }
+
+    /// Every client retries a send on this code.
+    pub fn unavailable(remark: impl ToString) -> Self {
+        Self::new(response::SERVICE_NOT_AVAILABLE, remark)
+    }
+
     pub fn no_topic(topic: &str) -> Self {
         Self::new(response::TOPIC_NOT_EXIST, format_args!("topic {topic:?} does not exist; create it first"))
     }
@@ -70,14 +79,11 @@ impl From<StoreError> for Refusal {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::NotLeading => Self::NotMaster,
-            // Every client retries a send on this code.
-            StoreError::DiskFull(_) | StoreError::Busy | StoreError::IndexBehind { .. } => {
-                Self::new(response::SERVICE_NOT_AVAILABLE, error)
-            }
-            StoreError::TooLarge { .. } => Self::new(response::MESSAGE_ILLEGAL, error),
+            StoreError::DiskFull(_) | StoreError::Busy | StoreError::IndexBehind { .. } => Self::unavailable(error),
+            StoreError::TooLarge { .. } => Self::illegal(error),
             _ => {
                 tracing::error!("{error}");
-                Self::new(response::SYSTEM_ERROR, error)
+                Self::failed(error)
             }
         }
     }

@@ -4,11 +4,12 @@ use std::convert::Infallible;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use gantry_daemon::config::Keys;
+use gantry_daemon::config::{self, Keys};
+use gantry_daemon::files::Edits;
 use gantry_protocol::scaling::is_live_key;
 
 use crate::config::BrokerConfig;
-use crate::node::Node;
+use crate::node::{Node, blocking};
 
 const POLL: Duration = Duration::from_secs(1);
 
@@ -19,21 +20,26 @@ pub struct ConfigFile {
     pub nameservers: Option<String>,
 }
 
+impl ConfigFile {
+    fn parse(&self, content: &[u8]) -> Result<BrokerConfig, String> {
+        let loaded = BrokerConfig::load_content(&self.path, content, self.nameservers.as_deref());
+        loaded.map(|it| it.config).map_err(|error| error.to_string())
+    }
+}
+
 impl Node {
     pub async fn follow_config(&self, file: ConfigFile) -> Infallible {
-        let (mut seen, mut handled) = (None, None);
+        let mut edits = Edits::default();
         loop {
             tokio::time::sleep(POLL).await;
-            let ConfigFile { path, nameservers } = file.clone();
-            let load = move || BrokerConfig::load(Some(&path), nameservers.as_deref());
-            let loaded = self.blocking(load).await.map(|it| it.config).map_err(|error| error.to_string());
-            // An editor may be half-way through the file, and the defaults of missing keys could delete messages.
-            let is_steady = seen.replace(loaded.clone()).as_ref() == Some(&loaded);
-            if !is_steady || handled.as_ref() == Some(&loaded) {
-                continue;
-            }
-            match handled.insert(loaded) {
-                Ok(edited) => self.take_edits(edited),
+            let path = file.path.clone();
+            let content =
+                blocking(move || config::read(&path).map_err(|error| format!("cannot read {path:?}: {error}"))).await;
+            // In half of a file, the defaults of the missing keys could delete messages.
+            let Some(content) = edits.settled(content) else { continue };
+            let file = file.clone();
+            match blocking(move || file.parse(&content?)).await {
+                Ok(edited) => self.take_edits(&edited),
                 Err(problem) => tracing::warn!(?problem, "the edited config is ignored, and would stop the next start"),
             }
         }

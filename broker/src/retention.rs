@@ -8,7 +8,7 @@ use gantry_store::{RetentionPolicy, Store, StoreError};
 
 use crate::catalog::Catalog;
 use crate::config::BrokerConfig;
-use crate::node::Node;
+use crate::node::{Node, blocking};
 use crate::refusal::Refusal;
 use crate::term::Term;
 use crate::transactions::Outcome;
@@ -68,7 +68,7 @@ impl Node {
         let mut budget = if mostly_timers { 0 } else { CARRY_BYTES.min(space.free / 2) };
         while budget > 0 {
             let worker = term.clone();
-            let Some((end, bytes)) = self.blocking(move || carry_some(&worker, start)).await? else { break };
+            let Some((end, bytes)) = blocking(move || carry_some(&worker, start)).await? else { break };
             term.committed(end).await?;
             budget = budget.saturating_sub(bytes as u64);
         }

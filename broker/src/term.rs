@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gantry_protocol::code::response;
 use gantry_protocol::record::{NewMessage, Placement};
 use gantry_protocol::{Epoch, LogOffset, QueueOffset};
 use gantry_store::{Priority, Stamp, Store};
@@ -198,7 +197,7 @@ impl Term {
         let patience = self.patience;
         let remark =
             format_args!("the disk or a replica did not confirm the write in {patience:?}; it may yet take effect");
-        Refusal::new(response::SERVICE_NOT_AVAILABLE, remark)
+        Refusal::unavailable(remark)
     }
 
     /// Whether an entry of this term is committed, as opposed to a successor's entry in its place.

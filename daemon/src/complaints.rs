@@ -1,6 +1,8 @@
 //! Peers and clients retry for ever, and the log should not say so several times a second.
 
 use std::fmt::Display;
+use std::io;
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -26,9 +28,19 @@ impl Complaints {
             recent.push((text, now));
         }
     }
+
+    /// Only what someone has to mend is worth a warning.
+    pub fn connection_failed(&self, peer: SocketAddr, error: &io::Error) {
+        match error.kind() {
+            io::ErrorKind::InvalidData | io::ErrorKind::OutOfMemory => {
+                self.warn(format_args!("closing a connection from {}: {error}", peer.ip()));
+            }
+            _ => tracing::debug!(%peer, %error, "a connection failed"),
+        }
+    }
 }
 
-/// Parts of a complaint come from peers and from the API server.
-fn printable(text: &str) -> String {
+/// Text from a peer or from the API server, with its control characters escaped.
+pub fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
 }

@@ -1,7 +1,6 @@
 //! Serves one connection. Requests take effect in the order they came; those that must wait do not hold up the rest.
 
 use std::io;
-use std::net::SocketAddr;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -35,23 +34,13 @@ pub async fn serve(state: &State, stream: Stream, listener: Option<&str>) {
     };
     state.open_connections.fetch_sub(1, Ordering::Relaxed);
     if let Err(error) = outcome {
-        note_failure(state, peer, &error);
+        state.complaints.connection_failed(peer, &error);
     }
     let mut routes = state.routes.lock();
     if routes.uses(id) {
         tracing::info!(%peer, "a broker's connection closed");
         routes.disconnect(id);
         state.brokers_changed.notify_one();
-    }
-}
-
-/// Only what someone has to mend is worth a warning.
-pub fn note_failure(state: &State, peer: SocketAddr, error: &io::Error) {
-    match error.kind() {
-        io::ErrorKind::InvalidData | io::ErrorKind::OutOfMemory => {
-            state.complaints.warn(format_args!("closing a connection from {}: {error}", peer.ip()));
-        }
-        _ => tracing::debug!(%peer, %error, "a connection ended"),
     }
 }
 

@@ -52,7 +52,7 @@ impl Doors {
                     let is_surplus = connections.len() >= state.max_connections;
                     connections.spawn(async move {
                         if let Err(error) = admit(&state, socket, listener.as_deref(), is_surplus).await {
-                            connection::note_failure(&state, peer, &error);
+                            state.complaints.connection_failed(peer, &error);
                         }
                     });
                 }

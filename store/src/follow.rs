@@ -120,11 +120,6 @@ impl<M: Machine> Store<M> {
         self.tail.lock().seed.is_some()
     }
 
-    /// Whether the log has reached the seed, so that [`Self::finish_seed`] would succeed.
-    pub fn can_finish_seed(&self) -> bool {
-        self.tail.lock().seed.as_ref().is_some_and(|seed| self.log.end() >= seed.applied)
-    }
-
     /// Takes on the seed's state if the log has reached it, and says whether the store is whole now.
     ///
     /// It reads the entire log, to build the consume queues.

@@ -184,4 +184,9 @@ impl<M: Machine> Store<M> {
     pub fn space(&self) -> Result<Space> {
         self.root.space()
     }
+
+    /// How much of this space can be written before messages are refused.
+    pub fn headroom(&self, space: Space) -> u64 {
+        space.free.saturating_sub(space.reserve(self.options.reserved_bytes))
+    }
 }

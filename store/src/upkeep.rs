@@ -29,13 +29,15 @@ impl<M: Machine> Store<M> {
         self.state.read().recent_pointers >= wanted.clamp(FLUSH_POINTERS, MAX_FLUSH_POINTERS)
     }
 
-    /// Moves the queues' newest pointers from memory to their files, with a snapshot if the log has grown much since the last.
+    /// Whether the log has grown so much since the last [`Self::snapshot`] that the next should not wait.
+    pub fn wants_snapshot(&self) -> bool {
+        let applied = self.saved.lock().applied;
+        self.extent().committed.since(applied) > REPLAY_BYTES
+    }
+
+    /// Moves the queues' newest pointers from memory to their files. A snapshot does that too.
     pub fn flush_queues(&self) -> Result<()> {
-        let saved = self.saved.lock();
-        if self.extent().committed.since(saved.applied) > REPLAY_BYTES {
-            drop(saved);
-            return self.snapshot();
-        }
+        let _one_writer = self.saved.lock();
         let runs = recent_runs(&self.state.read());
         self.file_runs(runs)
     }

@@ -139,19 +139,19 @@ impl Admin {
         }
     }
 
-    /// Creates or replaces users, with their policies.
-    pub async fn put_users(&self, users: impl IntoIterator<Item = User>) {
-        for request in Amendment(users.into_iter().map(Edit::PutUser).collect()).to_requests() {
-            self.call_ok(request).await;
-        }
-    }
-
     /// The same in a way that Apache takes too, with any number of queues.
     pub async fn create_topic_list(&self, names: &[String], queues: u32) {
         for names in names.chunks(2500) {
             let list: Vec<_> = names.iter().map(|name| TopicConfig::new(name, queues)).collect();
             let body = serde_json::json!({"topicConfigList": list}).to_string();
             self.call_ok(Command::request(request::UPDATE_AND_CREATE_TOPIC_LIST).with_body(body)).await;
+        }
+    }
+
+    /// Creates or replaces users, with their policies.
+    pub async fn put_users(&self, users: impl IntoIterator<Item = User>) {
+        for request in Amendment(users.into_iter().map(Edit::PutUser).collect()).to_requests() {
+            self.call_ok(request).await;
         }
     }
 

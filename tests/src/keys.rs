@@ -91,8 +91,7 @@ impl Keys {
     pub async fn connect(&self, address: &str) -> (TlsStream<TcpStream>, u64) {
         let mut roots = RootCertStore::empty();
         roots.add(self.authority.der().clone()).expect("a CA");
-        #[expect(deprecated, reason = "the servers have this provider too")]
-        let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let builder = ClientConfig::builder_with_provider(gantry_transport::provider());
         let config = builder
             .with_safe_default_protocol_versions()
             .expect("TLS 1.3")

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gantry_protocol::Command;
 use gantry_protocol::code::{request, response};
-use gantry_protocol::record::{self, Record};
+use gantry_protocol::record::Record;
 
 use crate::{Admin, Message, Receipt, TRANSACTORS, Verdict, eventually, now_ms};
 
@@ -23,7 +23,9 @@ impl Stored {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let describe = |record: Record<'_>| Self {
             body: text(record.body),
-            properties: record::properties(record.properties).map(|(name, value)| (text(name), text(value))).collect(),
+            properties: gantry_protocol::property::properties(record.properties)
+                .map(|(name, value)| (text(name), text(value)))
+                .collect(),
             retries: record.reconsume_times,
             store_time: record.placement.stored_ms,
         };

@@ -1,8 +1,8 @@
 //! Reads the files that hold keys. No error quotes their content.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
+
+use gantry_daemon::files::read_at_most;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -26,11 +26,7 @@ impl KeyFile {
     /// A byte order mark and white space around the content are an editor's.
     pub fn read(key: &'static str, path: &Path) -> Result<Self, LoadError> {
         let mut file = Self { key, path: path.to_owned(), bytes: Vec::new() };
-        let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|opened| opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| file.error(error))? as u64 > MAX_FILE_BYTES {
-            return Err(file.error("it is larger than 1 MiB"));
-        }
+        let bytes = read_at_most(path, MAX_FILE_BYTES).map_err(|error| file.error(error))?;
         file.bytes = trimmed(&bytes).to_vec();
         if file.bytes.is_empty() { Err(file.error("it is empty")) } else { Ok(file) }
     }

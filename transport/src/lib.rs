@@ -14,6 +14,7 @@ mod transport;
 mod turn_away;
 
 pub use files::LoadError;
+pub use sealed::provider;
 pub use settings::{CLIENT_AUTHS, ClientAuth, Settings, TLS_MODES, TlsMode};
 pub use stalls::{Stall, Stalls};
 pub use stream::Stream;

@@ -58,8 +58,9 @@ impl Seal {
     }
 }
 
+/// The cryptography of every TLS connection.
 #[expect(deprecated, reason = "ring has no post-quantum exchange, but the Kubernetes client brings it anyway")]
-pub(crate) fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

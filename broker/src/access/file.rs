@@ -1,15 +1,14 @@
 //! Reads `aclFile`, and follows its edits.
 
 use std::convert::Infallible;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use gantry_acl::PlainAcl;
+use gantry_daemon::files::{Edits, read_at_most};
 
-use crate::node::Node;
+use crate::node::{Node, blocking};
 
 const POLL: Duration = Duration::from_millis(500);
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -26,13 +25,8 @@ pub(super) fn load(path: &Path) -> Result<PlainAcl, AccessError> {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, AccessError> {
-    let mut bytes = Vec::new();
-    let problem = match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
-        Ok(len) if len as u64 <= MAX_FILE_BYTES => return Ok(bytes),
-        Ok(_) => format!("it has more than {MAX_FILE_BYTES} bytes"),
-        Err(error) => error.to_string(),
-    };
-    Err(AccessError { path: path.to_owned(), problem })
+    read_at_most(path, MAX_FILE_BYTES)
+        .map_err(|error| AccessError { path: path.to_owned(), problem: error.to_string() })
 }
 
 fn parse(path: &Path, bytes: &[u8]) -> Result<PlainAcl, AccessError> {
@@ -43,18 +37,15 @@ impl Node {
     pub async fn keep_access(&self) -> Infallible {
         let Some(path) = &self.config.acl_file else { return std::future::pending().await };
         announce(&self.access.file());
-        let (mut seen, mut handled) = (None, None);
+        let mut edits = Edits::default();
         loop {
             tokio::time::sleep(POLL).await;
             let own_path = path.clone();
-            let content = self.blocking(move || read(&own_path)).await;
+            let content = blocking(move || read(&own_path)).await;
             // Half of a file that is being written could lack a denial.
-            let is_steady = seen.replace(content.clone()).as_ref() == Some(&content);
-            if !is_steady || handled.replace(content.clone()).as_ref() == Some(&content) {
-                continue;
-            }
+            let Some(content) = edits.settled(content) else { continue };
             let own_path = path.clone();
-            match self.blocking(move || parse(&own_path, &content?)).await {
+            match blocking(move || parse(&own_path, &content?)).await {
                 Ok(acl) if acl == *self.access.file() => {}
                 Ok(acl) => {
                     announce(&acl);

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use gantry_acl::{Kind, PlainAcl, Resource};
 use gantry_daemon::Complaints;
 use gantry_protocol::body::Action;
-use gantry_protocol::code::{request as code, response};
+use gantry_protocol::code::request as code;
 use gantry_protocol::record::Record;
 use gantry_protocol::{Command, Language};
 use parking_lot::RwLock;
@@ -65,7 +65,7 @@ impl Access {
     fn refuse(&self, address: IpAddr, remark: impl ToString) -> Refusal {
         let remark = remark.to_string();
         self.complaints.warn(format_args!("refusing a client at {address}: {remark}"));
-        Refusal::new(response::NO_PERMISSION, remark)
+        Refusal::denied(remark)
     }
 }
 

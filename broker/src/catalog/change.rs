@@ -134,19 +134,7 @@ impl Machine for Catalog {
         }
         self.flights.follow(&change);
         match change {
-            Change::Initialise(Import { topics, groups, offsets, forbidden, filters, hidden }) => {
-                self.initialised = true;
-                self.phase.stage = if hidden { Stage::Hidden } else { Stage::Open };
-                self.create(topics, groups);
-                merge_offsets(&mut self.offsets, offsets);
-                self.forbidden = forbidden;
-                for (topic, groups) in filters {
-                    for (group, expression) in groups {
-                        self.set_filter(&topic, &group, Some(&expression));
-                    }
-                }
-                effects.extend([Effect::Topics, Effect::Live]);
-            }
+            Change::Initialise(import) => self.initialise(import, effects),
             Change::Create { topics, groups } => {
                 effects.extend((!topics.is_empty()).then_some(Effect::Topics));
                 self.create(topics, groups);
@@ -158,31 +146,12 @@ impl Machine for Catalog {
                 }
                 effects.push(Effect::Topics);
             }
-            Change::DeleteTopic { name } => {
-                self.topics.remove(&name);
-                self.offsets.remove(&name);
-                self.resets.remove(&name);
-                self.handed_over.remove(&name);
-                self.modes.values_mut().for_each(|topics| _ = topics.remove(&name));
-                effects.extend(self.filters.remove(&name).map(|_| Effect::Live));
-                effects.push(Effect::Topics);
-            }
+            Change::DeleteTopic { name } => self.delete_topic(&name, effects),
             Change::PutGroup(Group { config, created_at }) => {
                 let created_at = self.groups.get(&config.group_name).map_or(created_at, |group| group.created_at);
                 self.groups.insert(config.group_name.clone(), Group { config, created_at });
             }
-            Change::DeleteGroup { name, with_offsets } => {
-                self.groups.remove(&name);
-                self.forbidden.remove(&name);
-                self.modes.remove(&name);
-                remove_group_offsets(&mut self.resets, &name);
-                for topic in self.filters.keys().cloned().collect::<Vec<_>>() {
-                    effects.extend(self.set_filter(&topic, &name, None).then_some(Effect::Live));
-                }
-                if with_offsets {
-                    remove_group_offsets(&mut self.offsets, &name);
-                }
-            }
+            Change::DeleteGroup { name, with_offsets } => self.delete_group(&name, with_offsets, effects),
             Change::Offsets(mut offsets) => {
                 // A commit can cross its topic's deletion, and would make a new topic of that name skip messages.
                 offsets.retain(|topic, _| self.topics.contains_key(topic));
@@ -264,6 +233,44 @@ impl Import {
 }
 
 impl Catalog {
+    fn initialise(&mut self, import: Import, effects: &mut Vec<Effect>) {
+        let Import { topics, groups, offsets, forbidden, filters, hidden } = import;
+        self.initialised = true;
+        self.phase.stage = if hidden { Stage::Hidden } else { Stage::Open };
+        self.create(topics, groups);
+        merge_offsets(&mut self.offsets, offsets);
+        self.forbidden = forbidden;
+        for (topic, groups) in filters {
+            for (group, expression) in groups {
+                self.set_filter(&topic, &group, Some(&expression));
+            }
+        }
+        effects.extend([Effect::Topics, Effect::Live]);
+    }
+
+    fn delete_topic(&mut self, name: &str, effects: &mut Vec<Effect>) {
+        self.topics.remove(name);
+        self.offsets.remove(name);
+        self.resets.remove(name);
+        self.handed_over.remove(name);
+        self.modes.values_mut().for_each(|topics| _ = topics.remove(name));
+        effects.extend(self.filters.remove(name).map(|_| Effect::Live));
+        effects.push(Effect::Topics);
+    }
+
+    fn delete_group(&mut self, name: &str, with_offsets: bool, effects: &mut Vec<Effect>) {
+        self.groups.remove(name);
+        self.forbidden.remove(name);
+        self.modes.remove(name);
+        remove_group_offsets(&mut self.resets, name);
+        for topic in self.filters.keys().cloned().collect::<Vec<_>>() {
+            effects.extend(self.set_filter(&topic, name, None).then_some(Effect::Live));
+        }
+        if with_offsets {
+            remove_group_offsets(&mut self.offsets, name);
+        }
+    }
+
     fn create(&mut self, topics: Vec<TopicConfig>, groups: Vec<Group>) {
         for config in topics {
             self.topics.entry(config.topic_name.clone()).or_insert(Topic::new(config));

@@ -255,11 +255,22 @@ gantry_daemon::config_keys! {
 impl BrokerConfig {
     /// Reads what a process is given: the file of `-c`, the address of `-n`, and its environment.
     pub fn load(file: Option<&Path>, nameservers: Option<&str>) -> Result<Loaded<Self>, ConfigError> {
-        Self::load_with(file, nameservers, |name| std::env::var(name).ok())
+        let add_file = |source: &mut Source| file.map_or(Ok(()), |file| source.add_file(file));
+        Self::load_with(add_file, nameservers, |name| std::env::var(name).ok())
+    }
+
+    /// The same for a file that has been read.
+    pub(crate) fn load_content(
+        file: &Path,
+        content: &[u8],
+        nameservers: Option<&str>,
+    ) -> Result<Loaded<Self>, ConfigError> {
+        let add_file = |source: &mut Source| source.add_bytes(&file.to_string_lossy(), content);
+        Self::load_with(add_file, nameservers, |name| std::env::var(name).ok())
     }
 
     fn load_with(
-        file: Option<&Path>,
+        add_file: impl FnOnce(&mut Source) -> Result<(), ConfigError>,
         nameservers: Option<&str>,
         environment: impl Fn(&str) -> Option<String>,
     ) -> Result<Loaded<Self>, ConfigError> {
@@ -271,9 +282,7 @@ impl BrokerConfig {
         // Weakest first. As in Apache, the file beats NAMESRV_ADDR and -n beats the file.
         let mut source = Source::default();
         add_variable(&mut source, "NAMESRV_ADDR", "namesrvAddr");
-        if let Some(file) = file {
-            source.add_file(file)?;
-        }
+        add_file(&mut source)?;
         add_variable(&mut source, "GANTRY_POD_IP", "brokerIP2");
         add_variable(&mut source, "GANTRY_NODE_NAME", "nodeName");
         if let Some(nameservers) = nameservers {

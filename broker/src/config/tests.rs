@@ -8,7 +8,7 @@ fn load_in(text: &str, flag: Option<&str>, variables: &[(&str, &str)]) -> Result
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
     let environment = |name: &str| variables.iter().find(|(known, _)| *known == name).map(|&(_, value)| value.into());
-    BrokerConfig::load_with(Some(file.path()), flag, environment)
+    BrokerConfig::load_with(|source| source.add_file(file.path()), flag, environment)
 }
 
 fn load(text: &str) -> Result<Loaded<BrokerConfig>, ConfigError> {

@@ -124,14 +124,8 @@ impl Doorman {
         timeout(if seat.is_surplus { SURPLUS_PATIENCE } else { node.config.idle_timeout }, greet).await?
     }
 
-    /// Only what someone has to mend is worth a warning.
     pub fn note_failure(&self, origin: &Origin, error: &io::Error) {
-        match error.kind() {
-            io::ErrorKind::InvalidData | io::ErrorKind::OutOfMemory => {
-                self.complaints.warn(format_args!("closing a connection from {}: {error}", origin.address.ip()));
-            }
-            _ => tracing::debug!(client = %origin.address, %error, "a connection failed"),
-        }
+        self.complaints.connection_failed(origin.address, error);
     }
 
     pub fn note_deafness(&self, error: &io::Error) {

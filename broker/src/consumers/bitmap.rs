@@ -74,27 +74,12 @@ impl Marker {
 
 #[cfg(test)]
 mod tests {
-    use std::net::SocketAddrV4;
-
-    use gantry_protocol::record::encode_property;
+    use gantry_protocol::property::encode_property;
 
     use super::*;
 
     fn mark(marker: &Marker, colour: &str) -> Mark {
-        let (host, properties) = (SocketAddrV4::new(0.into(), 0), &encode_property("colour", colour));
-        marker.mark(&NewMessage {
-            topic: "t",
-            queue_id: 0,
-            flag: 0,
-            sys_flag: 0,
-            born_ms: 0,
-            born_host: host,
-            store_host: host,
-            reconsume_times: 0,
-            body: b"",
-            properties,
-            added_properties: b"",
-        })
+        marker.mark(&NewMessage { properties: &encode_property("colour", colour), ..NewMessage::new("t", b"") })
     }
 
     #[test]

@@ -22,7 +22,7 @@ use tokio::sync::oneshot;
 
 use super::call::Call;
 use super::peer::{PATIENCE, Peer};
-use crate::node::now_ms;
+use crate::node::{blocking, now_ms};
 
 const MAX_ACKS: usize = 1024;
 /// How long a consumer waits for a topic that a first send is yet to create.
@@ -94,7 +94,7 @@ impl Call {
         // One at a time, since each can expand to much more than was booked for it.
         let (_turn, body) = (self.front.expansions.lock().await, body.clone());
         let work = move || Ok(delivery::responses(courier, &body, &read_records(&body)?, handles, now_ms()));
-        self.node().blocking(work).await
+        blocking(work).await
     }
 
     async fn pop(&self, peer: &Peer, pop: &PopRequest<'_>) -> Result<Command, Status> {

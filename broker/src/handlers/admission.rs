@@ -2,7 +2,6 @@
 
 use gantry_acl::Kind;
 use gantry_protocol::body::{Action, SubscriptionGroupConfig, TopicConfig};
-use gantry_protocol::code::response;
 use gantry_protocol::name::{self, RETRY_PREFIX};
 use gantry_protocol::record::{BatchItem, NewMessage};
 use gantry_protocol::{Frame, Perm, SendHeader, property};
@@ -120,7 +119,7 @@ impl<'a> Gate<'a, '_> {
 
     /// Returns what the producer needs in order to end or recall it.
     fn accept_held(&self, detour: &Detour, caller: &Caller) -> Result<Option<(&'static str, String)>, Refusal> {
-        let busy = |remark| Err(Refusal::new(response::SERVICE_NOT_AVAILABLE, remark));
+        let busy = |remark| Err(Refusal::unavailable(remark));
         let text = |name| property::text(&detour.properties, name);
         match detour.topic.as_str() {
             HALF_TOPIC if !self.term.transactions.has_room() => busy("too many transactions are open"),
@@ -162,21 +161,21 @@ impl<'a> Gate<'a, '_> {
         let read_only = |since_ms: Option<i64>| since_ms.is_some_and(|since_ms| is_past_grace(since_ms, self.now_ms));
         if let Some(state) = self.catalog.phase.refuses_sends(self.now_ms) {
             let remark = format_args!("this replica set {state}; send to another");
-            return Err(Refusal::new(response::NO_PERMISSION, remark).into());
+            return Err(Refusal::denied(remark).into());
         }
         if read_only(
             (!live.permission().contains(Perm::WRITE))
                 .then(|| live.permission_set_ms.unwrap_or(self.context.node.started_ms)),
         ) {
-            return Err(Refusal::new(response::NO_PERMISSION, "this broker is read-only (brokerPermission)").into());
+            return Err(Refusal::denied("this broker is read-only (brokerPermission)").into());
         }
         match self.catalog.topics.get(name).filter(|_| name != crate::transactions::ABANDONED_TOPIC) {
             Some(topic) if read_only(topic.read_only_since_ms) => {
-                return Err(Refusal::new(response::NO_PERMISSION, format_args!("topic {name} is read-only")).into());
+                return Err(Refusal::denied(format_args!("topic {name} is read-only")).into());
             }
             Some(topic) if is_retiring(&topic.config, header.queue_id) && read_only(topic.narrowed_ms) => {
                 let remark = format_args!("queue {} of topic {name} is read-only", header.queue_id);
-                return Err(Refusal::new(response::NO_PERMISSION, remark).into());
+                return Err(Refusal::denied(remark).into());
             }
             Some(topic) => return Ok(&topic.config),
             None => topics::validate_name(name).map_err(Refusal::invalid)?,

@@ -1,7 +1,6 @@
 //! Takes the timers and dead letters of a set that is leaving: each once, however often it is offered.
 
 use gantry_protocol::body::TopicConfig;
-use gantry_protocol::code::response;
 use gantry_protocol::record::{NewMessage, Record};
 use gantry_protocol::scaling::{Stage, belongs_to_a_group};
 use gantry_protocol::{Command, Perm, name};
@@ -69,7 +68,7 @@ fn check(record: &Record<'_>, configs: &[TopicConfig]) -> Result<(), Refusal> {
 
 fn check_willing(catalog: &Catalog, source: &str) -> Result<(), Refusal> {
     if catalog.phase.stage != Stage::Open {
-        return Err(Refusal::new(response::SERVICE_NOT_AVAILABLE, "this replica set is not open itself"));
+        return Err(Refusal::unavailable("this replica set is not open itself"));
     }
     if catalog.adopted.sources() >= MAX_SOURCES && !catalog.adopted.has_come_from(source) {
         return Err(Refusal::invalid(format_args!("this replica set is the heir of {MAX_SOURCES} others already")));

@@ -89,7 +89,7 @@ pub async fn consume_directly(Context { node, .. }: Context, request: Command, p
     let stored = query::delivered_message(&node, query::offset_in_id(&request)?, &permit).await?;
     let topic = Kind::Topic.named(stored.record().topic);
     if !node.client_may(&consumer, topic, Action::Sub) {
-        return Err(Refusal::new(response::NO_PERMISSION, format_args!("the consumer's user lacks Sub on {topic}")));
+        return Err(Refusal::denied(format_args!("the consumer's user lacks Sub on {topic}")));
     }
     let mut order = Command::request(request.code).with_field("brokerName", &node.config.broker_name);
     for field in ["consumerGroup", "clientId", "msgId"] {

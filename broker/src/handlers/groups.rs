@@ -105,8 +105,8 @@ pub async fn forbid(Context { node, .. }: Context, request: Command) -> Answer {
     let (group, topic): (&str, &str) = (request.fields.required("group")?, request.fields.required("topic")?);
     if let Some(readable) = request.fields.optional::<bool>("readable")? {
         let term = node.term()?;
-        if !readable && node.live().topic(&node.store().machine(), topic).is_none() {
-            return Err(Refusal::no_topic(topic));
+        if !readable {
+            node.with_topic(topic, |_| ())?;
         }
         rights(&node, group)?;
         term.commit(Change::Forbid { group: group.to_owned(), topic: topic.to_owned(), forbidden: !readable }).await?;

@@ -9,7 +9,7 @@ use gantry_protocol::{Command, name};
 
 use super::{Context, groups, own_body, with_body};
 use crate::catalog::{ByName, Change, Group, Member, Offsets, slot};
-use crate::node::{Node, now_ms};
+use crate::node::{Node, blocking, now_ms};
 use crate::refusal::{Answer, Refusal};
 use crate::scaling::{backlog, is_past_grace};
 use crate::term::Term;
@@ -24,7 +24,7 @@ const USER_MARK: char = Inventory::USER_MARK;
 pub async fn list(Context { node, session }: Context, request: Command) -> Answer {
     node.term()?;
     let (after, worker) = (request.fields.get("after").unwrap_or_default().to_owned(), node.clone());
-    with_body(node.blocking(move || to_json(&page(&worker, &after, session.origin.is_member))).await)
+    with_body(blocking(move || to_json(&page(&worker, &after, session.origin.is_member))).await)
 }
 
 /// Users come with their passwords.

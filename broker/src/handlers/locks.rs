@@ -57,10 +57,7 @@ pub fn unlock(node: &Node, request: &Command) -> Answer {
 }
 
 fn exists(node: &Node, queue: &MessageQueue) -> bool {
-    let catalog = node.store().machine();
-    node.live()
-        .topic(&catalog, &queue.topic)
-        .is_some_and(|topic| queue.queue_id < topic.read_queue_nums.max(topic.write_queue_nums))
+    node.with_topic(&queue.topic, |topic| queue.queue_id < topic.queues()).unwrap_or(false)
 }
 
 fn key(queue: &MessageQueue) -> (String, u32) {

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use gantry_acl::Kind;
 use gantry_protocol::body::{Action, ConsumerData, ConsumerIdList, Heartbeat, TopicConfig};
-use gantry_protocol::code::response;
 use gantry_protocol::{Command, Language, fastjson, name};
 
 use super::{Context, groups, json};
@@ -47,10 +46,7 @@ pub async fn heartbeat(Context { node, session }: Context, request: Command, cal
         let mut roster = node.roster.lock();
         let joining = consumers.iter().filter(|consumer| !roster.contains(&consumer.group_name, &client_id)).count();
         if joining > 0 && roster.len() + joining > MAX_MEMBERS {
-            return Err(Refusal::new(
-                response::SYSTEM_ERROR,
-                format_args!("this broker has {MAX_MEMBERS} consumers already"),
-            ));
+            return Err(Refusal::failed(format_args!("this broker has {MAX_MEMBERS} consumers already")));
         }
         for consumer in consumers {
             let group = consumer.group_name.clone();
@@ -119,10 +115,7 @@ pub fn list(Context { node, session }: &Context, request: &Command) -> Answer {
         _ => {}
     }
     if consumer_id_list.is_empty() {
-        return Err(Refusal::new(
-            response::SYSTEM_ERROR,
-            format_args!("group {group:?} has no consumer on this broker"),
-        ));
+        return Err(Refusal::failed(format_args!("group {group:?} has no consumer on this broker")));
     }
     json(&ConsumerIdList { consumer_id_list })
 }

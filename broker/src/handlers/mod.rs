@@ -194,7 +194,7 @@ fn with_body(body: Vec<u8>) -> Answer {
     const MAX_BODY_BYTES: usize = gantry_protocol::MAX_FRAME_LEN - 4096;
     if body.len() > MAX_BODY_BYTES {
         let remark = format_args!("the answer of {} bytes does not fit in a frame", body.len());
-        return Err(Refusal::new(gantry_protocol::code::response::SYSTEM_ERROR, remark));
+        return Err(Refusal::failed(remark));
     }
     Ok(Command::success().with_body(body))
 }

@@ -1,5 +1,6 @@
 //! Consumer offsets.
 
+use gantry_protocol::body::TopicConfig;
 use gantry_protocol::code::response;
 use gantry_protocol::{Command, LogOffset, QueueOffset};
 
@@ -51,7 +52,7 @@ pub async fn update(Context { node, .. }: Context, request: Command) -> Answer {
     let (queue_id, offset): (u32, i64) = (fields.required("queueId")?, fields.required("commitOffset")?);
     let term = node.term()?;
     groups::rights(&node, group)?;
-    if queue_id >= node.live().topic(&node.store().machine(), topic).ok_or_else(|| Refusal::no_topic(topic))?.queues() {
+    if queue_id >= node.with_topic(topic, TopicConfig::queues)? {
         return Err(Refusal::invalid(format_args!("topic {topic} has no queue {queue_id}")));
     }
     let place = Place { topic, queue_id, group };

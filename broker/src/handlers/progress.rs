@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{Context, json, with_body};
 use crate::catalog::Catalog;
-use crate::consumers::broadcast::{progress_name, real_group};
+use crate::consumers::broadcast::real_group;
 use crate::consumers::rewind::Place;
 use crate::node::{Node, now_ms};
 use crate::refusal::{Answer, Refusal};
@@ -58,9 +58,7 @@ pub async fn all_consume_stats(Context { node, .. }: Context, request: Command) 
 
 pub async fn time_spans(Context { node, .. }: Context, request: Command) -> Answer {
     let (topic, group): (&str, &str) = (request.fields.required("topic")?, request.fields.required("group")?);
-    if node.live().topic(&node.store().machine(), topic).is_none() {
-        return Err(Refusal::no_topic(topic));
-    }
+    node.with_topic(topic, |_| ())?;
     let rows = stats(&node, group, [topic.to_owned()].into()).await?.offset_table;
     let spans = node.on_disk(move |store| {
         let span = |(queue, row): (MessageQueue, QueueProgress)| {
@@ -123,13 +121,11 @@ pub fn topics_of(node: &Node, group: &str) -> BTreeSet<String> {
 
 /// Topics that do not exist are left out.
 async fn stats(node: &Node, group: &str, topics: BTreeSet<String>) -> Result<ConsumeStats, Refusal> {
-    let (mut stats, term, broadcast) = (ConsumeStats::default(), node.term().ok(), progress_name(group));
-    let names = if node.roster.lock().is_broadcast(group) { [&broadcast, group] } else { [group, &broadcast] };
+    let (mut stats, term, names) = (ConsumeStats::default(), node.term().ok(), node.progress_names(group));
     for topic in topics {
         let queues = node.live().topic(&node.store().machine(), &topic).map_or(0, |config| config.read_queue_nums);
         for queue_id in 0..queues {
-            let consumer_offset =
-                names.into_iter().find_map(|name| node.offset(&topic, name, queue_id)).unwrap_or_default();
+            let consumer_offset = names.iter().find_map(|name| node.offset(&topic, name, queue_id)).unwrap_or_default();
             let pulled = term.as_ref().and_then(|term| term.offsets.lock().pulled(&topic, group, queue_id));
             // Tools count by subtracting, so one old message in flight must not pass for all that came after it.
             let at = Place { topic: &topic, queue_id, group };

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gantry_protocol::body::{MessageQueue, TopicOffset, TopicStats};
+use gantry_protocol::body::{MessageQueue, TopicConfig, TopicOffset, TopicStats};
 use gantry_protocol::{Command, QueueOffset};
 
 use super::{Context, with_body};
@@ -40,9 +40,9 @@ pub async fn earliest_time(Context { node, .. }: Context, request: Command) -> A
 
 pub async fn topic_stats(Context { node, .. }: Context, request: Command) -> Answer {
     let topic = request.fields.required::<&str>("topic")?.to_owned();
-    let queues = node.live().topic(&node.store().machine(), &topic).map(|topic| topic.queues());
+    let queues = node.with_topic(&topic, TopicConfig::queues)?;
     let window = node.stats.meters.lock().topic_put.get(&topic).map(|meter| meter.window(MINUTE_MS, now_ms()));
-    let (queues, broker_name) = (queues.ok_or_else(|| Refusal::no_topic(&topic))?, node.config.broker_name.clone());
+    let broker_name = node.config.broker_name.clone();
     let stats = node.on_disk(move |store| {
         let mut stats =
             TopicStats { topic_put_tps: window.unwrap_or_default().rate(|it| it.messages), ..TopicStats::default() };

@@ -30,7 +30,7 @@ pub async fn recall(Context { node, session }: Context, request: Command) -> Ans
     let (topic, handle): (&str, &str) = (request.fields.required("topic")?, request.fields.required("recallHandle")?);
     let (term, live, now_ms) = (node.term()?, node.live(), now_ms());
     if !live.config.allow_recall {
-        return Err(Refusal::new(response::NO_PERMISSION, "this broker recalls no messages (recallMessageEnable)"));
+        return Err(Refusal::denied("this broker recalls no messages (recallMessageEnable)"));
     }
     if !node.store().machine().topics.contains_key(topic) {
         return Err(Refusal::no_topic(topic));
@@ -40,17 +40,11 @@ pub async fn recall(Context { node, session }: Context, request: Command) -> Ans
         .map_err(|cause| Refusal::new(response::ILLEGAL_OPERATION, cause))?;
     let properties = property::edited(&[], &[(property::TIMER_RECALLS, Some(&format!("{topic}+{key}")))]);
     let recall = NewMessage {
-        topic,
-        queue_id: 0,
-        flag: 0,
-        sys_flag: 0,
         born_ms: now_ms,
         born_host: session.born_host(),
         store_host: node.store_host,
-        reconsume_times: 0,
-        body: &[],
         properties: &properties,
-        added_properties: &[],
+        ..NewMessage::new(topic, &[])
     };
     let detour = Detour::until(&recall, due_ms, now_ms);
     held::check_size(detour.properties.len())?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gantry_protocol::body::MessageQueue;
+use gantry_protocol::body::{MessageQueue, TopicConfig};
 use gantry_protocol::code::{request as code, response};
 use gantry_protocol::{Command, Language, QueueOffset, fastjson};
 use serde_json::json;
@@ -49,8 +49,7 @@ pub async fn clone(Context { node, .. }: Context, request: Command) -> Answer {
     let term = node.term()?;
     let named = fields.get("topic").filter(|topic| !topic.trim().is_empty());
     for topic in named.map_or_else(|| progress::topics_of(&node, source), |topic| [topic.to_owned()].into()) {
-        let queues =
-            node.live().topic(&node.store().machine(), &topic).ok_or_else(|| Refusal::no_topic(&topic))?.queues();
+        let queues = node.with_topic(&topic, TopicConfig::queues)?;
         let targets: Targets =
             (0..queues).filter_map(|queue_id| Some((queue_id, node.offset(&topic, source, queue_id)?))).collect();
         if !targets.is_empty() {
@@ -71,8 +70,7 @@ pub async fn clone(Context { node, .. }: Context, request: Command) -> Answer {
 async fn targets(node: &Node, request: &Command, topic: &str) -> Result<Targets, Refusal> {
     let fields = &request.fields;
     let time_ms: i64 = fields.required("timestamp")?;
-    let count =
-        node.live().topic(&node.store().machine(), topic).ok_or_else(|| Refusal::no_topic(topic))?.read_queue_nums;
+    let count = node.with_topic(topic, |topic| topic.read_queue_nums)?;
     let queues = match fields.optional::<i32>("queueId")?.and_then(|queue_id| u32::try_from(queue_id).ok()) {
         None => 0..count,
         Some(queue_id) if queue_id >= count => {

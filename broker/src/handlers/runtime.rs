@@ -65,8 +65,7 @@ fn add_log(node: &Node, facts: &mut Facts) -> Result<(), Refusal> {
     let used = format!("{:.2}", 1.0 - space.free as f64 / space.total.max(1) as f64);
     facts.add("commitLogDiskRatio", &used);
     facts.add("consumeQueueDiskRatio", used);
-    let reserve = space.reserve(Some(node.config.disk_reserved_bytes).filter(|&bytes| bytes > 0));
-    facts.add("diskHeadroomBytes", space.free.saturating_sub(reserve));
+    facts.add("diskHeadroomBytes", node.store().headroom(space));
     facts.add("diskMaxUsedSpaceRatio", node.live().config.disk_max_used_percent);
     let gibibytes = |bytes| bytes as f64 / f64::from(1 << 30);
     facts.add(

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use gantry_daemon::config::{Keys, Source};
-use gantry_protocol::code::response;
 use gantry_protocol::scaling::is_live_key;
 use gantry_protocol::{Command, fastjson};
 
@@ -37,7 +36,7 @@ pub async fn update(Context { node, .. }: Context, request: Command) -> Answer {
         } else {
             "is not a key of this broker"
         };
-        return Err(Refusal::new(response::NO_PERMISSION, format_args!("{key:.80?} {cause}; nothing was changed")));
+        return Err(Refusal::denied(format_args!("{key:.80?} {cause}; nothing was changed")));
     }
     let wanted = source.load_over(node.live().config.clone()).map_err(Refusal::failed)?.config;
     match node.term() {

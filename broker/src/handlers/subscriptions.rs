@@ -55,10 +55,7 @@ pub async fn filter_for(
         let heard = node.roster.lock().subscription(group, topic, session.id);
         match heard.or_else(|| node.store().machine().subscription(group, topic)) {
             Some((MessageModel::Broadcasting, _)) if !may_broadcast => {
-                return Err(Refusal::new(
-                    response::NO_PERMISSION,
-                    format_args!("group {group} may not consume by broadcast"),
-                ));
+                return Err(Refusal::denied(format_args!("group {group} may not consume by broadcast")));
             }
             Some((_, known)) if known.version >= header.sub_version => {
                 return compile(node, topic, group, &known.language, &known.expression);

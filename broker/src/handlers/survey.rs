@@ -7,7 +7,7 @@ use gantry_protocol::{Command, Perm};
 use super::{Context, own_body, with_body};
 use crate::catalog::Change;
 use crate::config::BrokerConfig;
-use crate::node::{Node, now_ms};
+use crate::node::{Node, blocking, now_ms};
 use crate::refusal::{Answer, Refusal};
 use crate::reload::differences;
 use crate::scaling::{Phase, backlog};
@@ -41,7 +41,7 @@ pub async fn survey(Context { node, .. }: Context, request: Command) -> Answer {
         // The set may be deleted on this answer, so it must not come from a master that has been deposed.
         term.confirm().await?;
         let live = node.live();
-        survey.blockers = node.blocking(move || backlog::blockers(&term, &live.config)).await;
+        survey.blockers = blocking(move || backlog::blockers(&term, &live.config)).await;
     }
     with_body(to_json(&survey))
 }

@@ -88,7 +88,7 @@ pub async fn delete(Context { node, .. }: Context, request: Command) -> Answer {
 
 pub fn get(node: &Node, request: &Command) -> Answer {
     let name = request.fields.required("topic")?;
-    json(node.live().topic(&node.store().machine(), name).ok_or_else(|| Refusal::no_topic(name))?)
+    node.with_topic(name, json)?
 }
 
 /// `earlier` more topics are created by the same request.

@@ -1,4 +1,6 @@
 //! Apache's user and ACL commands, and a nameserver's question about a request. No answer holds a password.
+//!
+//! As in Apache, a user that exists already, or not at all, gets the code of a denial.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -6,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use gantry_acl::{Account, edit};
 use gantry_protocol::body::{AclInfo, PolicyType, USER_SUBJECT, User, UserInfo, UserType};
-use gantry_protocol::code::{request as code, response};
+use gantry_protocol::code::request as code;
 use gantry_protocol::{Command, fastjson};
 use serde::Serialize;
 
@@ -35,10 +37,12 @@ enum Order {
 pub async fn change(Context { node, .. }: Context, request: Command, caller: Caller) -> Answer {
     let (name, order) = read_order(&request)?;
     if node.access.file().account(name).is_some() {
-        return Err(denied(format_args!("User:{name} is an account in aclFile; edit that file")));
+        return Err(Refusal::denied(format_args!("User:{name} is an account in aclFile; edit that file")));
     }
     if matches!(order, Order::Delete) && node.config.first_user.as_ref().is_some_and(|user| user.username == name) {
-        return Err(denied(format_args!("initAuthenticationUser would create User:{name} again; disable it instead")));
+        return Err(Refusal::denied(format_args!(
+            "initAuthenticationUser would create User:{name} again; disable it instead"
+        )));
     }
     let stored = || node.store().machine().users.get(name).map(|account| account.user().clone());
     let term = match node.term() {
@@ -91,7 +95,7 @@ fn subject(request: &Command) -> Result<&str, Refusal> {
 fn outcome(name: &str, was: Option<User>, order: &Order, caller: &Caller) -> Result<Option<User>, Refusal> {
     let wanted_type = if let Order::Create(info) | Order::Update(info) = order { info.user_type } else { None };
     if [was.as_ref().map(|user| user.user_type), wanted_type].contains(&Some(UserType::Super)) && !caller.is_super() {
-        return Err(denied("only a super user may create, change or delete a super user"));
+        return Err(Refusal::denied("only a super user may create, change or delete a super user"));
     }
     let edited = match (order, was) {
         (Order::Delete, _) => return Ok(None),
@@ -99,7 +103,7 @@ fn outcome(name: &str, was: Option<User>, order: &Order, caller: &Caller) -> Res
             let new = edit::update(User::new(name, ""), info);
             match was {
                 Some(was) if (&was.password, was.info()) == (&new.password, new.info()) => Ok(was),
-                Some(_) => return Err(denied(format_args!("User:{name} exists already"))),
+                Some(_) => return Err(Refusal::denied(format_args!("User:{name} exists already"))),
                 None => Ok(new),
             }
         }
@@ -128,7 +132,7 @@ async fn await_copy(is_so: impl Fn() -> bool) -> Answer {
     while !is_so() {
         if Instant::now() >= deadline {
             let remark = "this broker is not the master; give the command to its master, from which it copies users";
-            return Err(Refusal::new(response::SERVICE_NOT_AVAILABLE, remark));
+            return Err(Refusal::unavailable(remark));
         }
         tokio::time::sleep(SLAVE_POLL).await;
     }
@@ -185,7 +189,7 @@ pub fn list_acls(node: &Node, request: &Command) -> Answer {
 /// Only a member may ask, even while ACL is off: the answer tells whether a password is right.
 pub fn authorize(Context { node, session }: &Context, request: &Command) -> Answer {
     if !session.origin.is_member {
-        return Err(denied(format_args!("request {} is for the cluster's own servers", request.code)));
+        return Err(Refusal::denied(format_args!("request {} is for the cluster's own servers", request.code)));
     }
     let source = request.fields.required::<&str>("sourceIp")?.parse::<IpAddr>();
     let source = source.map_err(|_| Refusal::invalid("the header field sourceIp must be an IP address"))?;
@@ -204,14 +208,9 @@ fn listing(items: impl Iterator<Item = impl Serialize>) -> Answer {
 }
 
 fn no_user(name: &str) -> Refusal {
-    denied(format_args!("user {:?} does not exist", shortened(name)))
+    Refusal::denied(format_args!("user {:?} does not exist", shortened(name)))
 }
 
 fn shortened(name: &str) -> String {
     name.chars().take(80).collect()
-}
-
-/// Apache's code for whatever goes wrong in these commands.
-fn denied(remark: impl ToString) -> Refusal {
-    Refusal::new(response::NO_PERMISSION, remark)
 }

@@ -10,7 +10,7 @@ use gantry_protocol::name::RETRY_PREFIX;
 use super::worst::Worst;
 use super::{flag, is_system};
 use crate::catalog::Catalog;
-use crate::consumers::broadcast::{progress_name, real_group};
+use crate::consumers::broadcast::real_group;
 use crate::consumers::rewind::Place;
 use crate::node::{Node, now_ms};
 
@@ -100,12 +100,11 @@ fn row(node: &Node, topic: &str, name: &str) -> Option<Row> {
 
 /// In each readable queue that has had a message. A group without an offset has the whole queue before it.
 fn positions(node: &Node, topic: &str, group: &str) -> Option<Vec<Position>> {
-    let (term, broadcast) = (node.term().ok()?, progress_name(group));
+    let (term, names) = (node.term().ok()?, node.progress_names(group));
     let readable = node.live().topic(&node.store().machine(), topic)?.read_queue_nums;
-    let names = if node.roster.lock().is_broadcast(group) { [&broadcast, group] } else { [group, &broadcast] };
     let queues = node.store().queue_ranges(topic).into_iter().filter(|&(queue_id, _)| queue_id < readable);
     let positions = queues.map(|(queue_id, range)| {
-        let committed = names.into_iter().find_map(|name| node.offset(topic, name, queue_id));
+        let committed = names.iter().find_map(|name| node.offset(topic, name, queue_id));
         let committed = committed.unwrap_or_default().max(range.start).min(range.end);
         let popped =
             node.store().machine().flights.get(Place { topic, queue_id, group }).map(|it| (it.next(), it.len()));

@@ -22,8 +22,7 @@ pub fn write(page: &mut Page<'_>, node: &Node) -> fmt::Result {
         page.gauges("rocketmq_storage_message_reserve_time_milliseconds", "The age of the oldest message", age)?;
     }
     if let Ok(space) = store.space() {
-        let reserve = space.reserve(Some(node.config.disk_reserved_bytes).filter(|&bytes| bytes > 0));
-        let (used, headroom) = (space.total.saturating_sub(space.free), space.free.saturating_sub(reserve));
+        let (used, headroom) = (space.total.saturating_sub(space.free), store.headroom(space));
         page.gauges("rocketmq_storage_size_bytes", "What is used of the store's volume", [(ON_DISK, used)])?;
         page.gauge("gantry_disk_capacity_bytes", "The size of the store's volume", space.total)?;
         page.gauge("gantry_disk_headroom_bytes", "What can be written before sends are refused", headroom)?;

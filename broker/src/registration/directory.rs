@@ -72,7 +72,7 @@ impl Directory {
             };
             self.turn.store(turn + 1, Relaxed);
         }
-        Err(Refusal::new(response::SERVICE_NOT_AVAILABLE, format_args!("no nameserver answers: {failure}")))
+        Err(Refusal::unavailable(format_args!("no nameserver answers: {failure}")))
     }
 
     /// As a member. It is repeated if a connection that was kept turns out to be closed.

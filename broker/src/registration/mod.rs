@@ -14,7 +14,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use gantry_protocol::KvConfig;
 use gantry_protocol::body::{MASTER_ID, Term, TopicConfig};
@@ -28,6 +28,7 @@ pub use self::invitation::Invitations;
 use self::link::Link;
 pub use self::status::RegistrationStatus;
 use self::status::StatusBoard;
+use crate::node::now_ms;
 
 const MAX_INVITED_LINKS: usize = 64;
 
@@ -106,7 +107,7 @@ pub async fn run(
     if let Some((url, period)) = config.address_server.clone() {
         resolvers.spawn(address_server::follow(url, period, resolved.clone()));
     }
-    let started_millis = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64);
+    let started_millis = now_ms();
     let status = StatusBoard::new(status);
     let context = Arc::new(Context { config, started_millis, listing, kv, storing_kv: ().into(), status, stop });
 

@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use gantry_replication::ReplicaId;
 use gantry_store::{Space, Store, StoreError, StoreOptions};
-use tokio::task::spawn_blocking;
 
 use super::lease::LeaseClient;
 use super::{Replica, ReplicaError, Standing};
 use crate::catalog::Catalog;
 use crate::config::BrokerConfig;
+use crate::node::blocking;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// Each try at a handover holds writes.
@@ -114,15 +114,6 @@ fn may_discard(standing: &Standing, has_begun_to_copy: bool, space: Space) -> bo
 async fn on_store_dir<T: Send + 'static>(config: &BrokerConfig, work: impl FnOnce(&Path) -> T + Send + 'static) -> T {
     let dir = config.store_dir.clone();
     blocking(move || work(&dir)).await
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match spawn_blocking(work).await {
-        Ok(result) => result,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // The runtime is shutting down, and this task with it.
-        Err(_) => std::future::pending().await,
-    }
 }
 
 #[cfg(test)]

@@ -11,11 +11,10 @@ use crate::catalog::{ByName, Catalog};
 use crate::config::BrokerConfig;
 use crate::consumers::broadcast::{progress_name, real_group};
 use crate::consumers::rewind::Place;
-use crate::held::{HALF_TOPIC, LEVEL_TOPIC, TIMER_TOPIC};
+use crate::held::HALF_TOPIC;
 use crate::pop::Flight;
 use crate::term::Term;
-use crate::timers::Lane;
-use crate::topics;
+use crate::{timers, topics};
 
 const MOST_BACKLOGS: usize = 10;
 
@@ -92,9 +91,7 @@ pub fn blockers(term: &Term, config: &BrokerConfig) -> Vec<Blocker> {
 
 /// By the log, because a new master's agenda is empty at first.
 fn has_timers(store: &Store<Catalog>) -> bool {
-    let levels = store.queue_ranges(LEVEL_TOPIC).into_iter().map(|(id, range)| (Lane::Level(id), range));
-    let timers = store.queue_ranges(TIMER_TOPIC).into_iter().map(|(id, range)| (Lane::Timer(id), range));
-    levels.chain(timers).any(|(lane, range)| store.machine().timers.floor(lane).max(range.start) < range.end)
+    timers::lanes(store).any(|(lane, range)| store.machine().timers.floor(lane).max(range.start) < range.end)
 }
 
 #[cfg(test)]

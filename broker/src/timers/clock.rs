@@ -13,10 +13,10 @@ use parking_lot::Mutex;
 
 use super::agenda::{Agenda, BLOCK, Seat};
 use super::progress::{Advance, Sweep};
-use super::{Lane, TimerProgress, Turn, identity};
+use super::{Lane, TimerProgress, Turn, identity, lanes};
 use crate::catalog::{Catalog, Change};
-use crate::held::{Detour, LEVEL_TOPIC, TIMER_TOPIC};
-use crate::node::{Node, now_ms};
+use crate::held::{Detour, LEVEL_TOPIC};
+use crate::node::{Node, blocking, now_ms};
 use crate::refusal::Refusal;
 use crate::term::Term;
 
@@ -196,9 +196,7 @@ impl Desk {
 
     fn catch_up(&mut self, store: &Store<Catalog>) -> Result<(), StoreError> {
         let committed = store.extent().committed;
-        let levels = store.queue_ranges(LEVEL_TOPIC).into_iter().map(|(id, range)| (Lane::Level(id), range));
-        let timers = store.queue_ranges(TIMER_TOPIC).into_iter().map(|(id, range)| (Lane::Timer(id), range));
-        for (lane, range) in levels.chain(timers) {
+        for (lane, range) in lanes(store) {
             let noted = self.noted.entry(lane).or_insert(self.inherited.floor(lane).max(range.start));
             while *noted < range.end {
                 let mut turns = turns(store, lane, *noted..range.end.min(*noted + BLOCK))?;
@@ -287,7 +285,7 @@ impl Node {
         self.hand_over(term, heir, &records).await?;
         let worker = term.clone();
         let finish = move || worker.timers.desk.lock().finish(&worker, &timers, None, &[], Priority::Essential);
-        Ok(Round::Fired { end: self.blocking(finish).await?, delivered: 0 })
+        Ok(Round::Fired { end: blocking(finish).await?, delivered: 0 })
     }
 
     pub async fn keep_time(&self, term: &Arc<Term>) -> Infallible {
@@ -296,7 +294,7 @@ impl Node {
             let (worker, heir) = (term.clone(), self.store().machine().phase.heir.clone());
             let round = match heir {
                 Some(heir) => self.lend_timers(term, &heir).await,
-                None => self.blocking(move || worker.timers.round(&worker, now_ms())).await,
+                None => blocking(move || worker.timers.round(&worker, now_ms())).await,
             };
             let wait = match &round {
                 Ok(Round::Fired { end, delivered }) => {

@@ -7,13 +7,16 @@ mod agenda;
 mod clock;
 mod progress;
 
+use std::ops::{Range, RangeInclusive};
+
 use gantry_protocol::record::NewMessage;
-use gantry_protocol::{LogOffset, property};
-use gantry_store::{Mark, Pointer};
+use gantry_protocol::{LogOffset, QueueOffset, property};
+use gantry_store::{Mark, Pointer, Store};
 use serde::{Deserialize, Serialize};
 
 pub use self::clock::Timers;
 pub use self::progress::{Advance, TimerProgress};
+use crate::catalog::Catalog;
 use crate::held::{LEVEL_TOPIC, TIMER_TOPIC};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -38,6 +41,12 @@ impl Lane {
     }
 }
 
+/// Every lane that has had a timer, with what it holds.
+pub fn lanes(store: &Store<Catalog>) -> impl Iterator<Item = (Lane, Range<QueueOffset>)> {
+    let levels = store.queue_ranges(LEVEL_TOPIC).into_iter().map(|(id, range)| (Lane::Level(id), range));
+    levels.chain(store.queue_ranges(TIMER_TOPIC).into_iter().map(|(id, range)| (Lane::Timer(id), range)))
+}
+
 /// Timers fire in this order. A recall comes right after the timers that it may mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Turn {
@@ -59,7 +68,7 @@ impl Turn {
     }
 
     /// From the first to the last turn that a recall of this timer can have.
-    fn recalls(self) -> std::ops::RangeInclusive<Self> {
+    fn recalls(self) -> RangeInclusive<Self> {
         let recall = |offset| Self { rank: self.rank | RECALL, offset: LogOffset(offset), ..self };
         recall(0)..=recall(u64::MAX)
     }

@@ -35,8 +35,7 @@ impl Tls {
     }
 
     fn client(roots: RootCertStore, arguments: &Arguments) -> Result<Self> {
-        #[expect(deprecated, reason = "the servers have this provider too")]
-        let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let builder = ClientConfig::builder_with_provider(gantry_transport::provider());
         let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots);
         let Some((chain, key)) = arguments.tls_cert.as_ref().zip(arguments.tls_key.as_ref()) else {
             return Ok(Self::Client(Arc::new(builder.with_no_client_auth()).into()));

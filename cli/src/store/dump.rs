@@ -7,7 +7,7 @@ use anyhow::Result;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use gantry_protocol::LogOffset;
-use gantry_protocol::record::{self, Record};
+use gantry_protocol::record::Record;
 use gantry_store::{Content, Inspection};
 use serde_json::{Value, json};
 
@@ -59,7 +59,9 @@ pub fn run(Arguments { dir, from, topic, limit }: Arguments, output: Output) -> 
 fn print_message(record: &Record<'_>, output: Output) -> Result<()> {
     let Record { topic, queue_id, placement, .. } = *record;
     let text = String::from_utf8_lossy;
-    let properties = BTreeMap::from_iter(record::properties(record.properties).map(|it| (text(it.0), text(it.1))));
+    let properties = BTreeMap::from_iter(
+        gantry_protocol::property::properties(record.properties).map(|it| (text(it.0), text(it.1))),
+    );
     let mut line = json!({
         "offset": placement.log_offset, "kind": "message", "topic": topic, "queue": queue_id,
         "queueOffset": placement.queue_offset, "storedMs": placement.stored_ms, "bornMs": record.born_ms,

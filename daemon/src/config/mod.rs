@@ -26,7 +26,7 @@ mod source;
 pub mod syntax;
 
 pub use properties::{decode, escape};
-pub use source::{ConfigError, Loaded, Source};
+pub use source::{ConfigError, Loaded, Source, read};
 
 /// A struct's keys. [`config_keys!`](crate::config_keys) implements it.
 pub trait Keys: Default {

@@ -1,8 +1,7 @@
 //! From files and overrides to a checked config, with messages that say where each thing was written.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Config, Foreign, properties};
@@ -65,9 +64,7 @@ impl Setting {
 
 impl Source {
     pub fn add_file(&mut self, path: &Path) -> Result<(), ConfigError> {
-        let unreadable = |reason| ConfigError::Unreadable { path: path.to_owned(), reason };
-        let mut bytes = Vec::new();
-        File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)).map_err(unreadable)?;
+        let bytes = read(path).map_err(|reason| ConfigError::Unreadable { path: path.to_owned(), reason })?;
         self.add_bytes(&path.to_string_lossy(), &bytes)
     }
 
@@ -174,6 +171,11 @@ fn closest<C: Config>(key: &str) -> Option<&'static str> {
         .filter(|&(distance, _)| distance <= allowed)
         .min_by_key(|&(distance, _)| distance)
         .map(|(_, name)| name)
+}
+
+/// A config file as it is, for [`Source::add_bytes`].
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
+    crate::files::read_at_most(path, MAX_FILE_BYTES)
 }
 
 fn quote(text: &str) -> String {

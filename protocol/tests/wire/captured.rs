@@ -22,7 +22,7 @@ fn captured(folder: &str, name: &str) -> Command {
 }
 
 fn property<'a>(properties: &'a [u8], name: &str) -> &'a str {
-    str::from_utf8(record::property(properties, name).unwrap()).unwrap()
+    str::from_utf8(gantry_protocol::property::property(properties, name).unwrap()).unwrap()
 }
 
 #[test]

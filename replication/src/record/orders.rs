@@ -90,11 +90,6 @@ impl Record {
         Ok(self.with_order(self.announcement(replica).map(|run| Order::Force(run.identity))))
     }
 
-    /// The record to swap in to take an order back, or `None` if none stands.
-    pub fn without_order(&self) -> Option<Self> {
-        self.with_order(None)
-    }
-
     /// The replicas whose return would give the set a master with nothing lost. It is empty if no return would.
     ///
     /// One of them is enough if its process has only been out of reach. Otherwise all are needed (rule 8).

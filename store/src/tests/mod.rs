@@ -8,11 +8,11 @@ mod queues;
 mod replicas;
 
 use std::collections::BTreeMap;
-use std::net::SocketAddrV4;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use gantry_protocol::record::{NewMessage, Record, encode_property};
+use gantry_protocol::property::encode_property;
+use gantry_protocol::record::{NewMessage, Record};
 use gantry_protocol::{Epoch, LogOffset, QueueOffset, RunId};
 use serde::{Deserialize, Serialize};
 
@@ -76,20 +76,7 @@ fn fake_master() -> TestStore {
 }
 
 fn message<'a>(topic: &'a str, queue_id: u32, body: &'a str, properties: &'a [u8]) -> NewMessage<'a> {
-    let host = SocketAddrV4::new([127, 0, 0, 1].into(), 10911);
-    NewMessage {
-        topic,
-        queue_id,
-        flag: 0,
-        sys_flag: 0,
-        born_ms: 0,
-        born_host: host,
-        store_host: host,
-        reconsume_times: 0,
-        body: body.as_bytes(),
-        properties,
-        added_properties: &[],
-    }
+    NewMessage { queue_id, properties, ..NewMessage::new(topic, body.as_bytes()) }
 }
 
 fn numbered(numbers: impl IntoIterator<Item = u64>) -> Vec<String> {

@@ -98,22 +98,10 @@ async fn timers_wait_for_an_heir_that_is_down_and_then_fire_there_once_and_can_b
 }
 
 fn offer(topic: &str, offsets: std::ops::Range<u64>, stored_ms: i64) -> Command {
-    let (host, mut body) = ("127.0.0.1:1".parse().unwrap(), Vec::new());
+    let mut body = Vec::new();
     for at in offsets {
         let text = format!("{at}@{stored_ms}");
-        let message = NewMessage {
-            topic,
-            queue_id: 0,
-            flag: 0,
-            sys_flag: 0,
-            born_ms: 0,
-            born_host: host,
-            store_host: host,
-            reconsume_times: 0,
-            body: text.as_bytes(),
-            properties: b"",
-            added_properties: b"",
-        };
+        let message = NewMessage::new(topic, text.as_bytes());
         message.encode(Placement { queue_offset: QueueOffset(at), log_offset: LogOffset(at), stored_ms }, &mut body);
     }
     let topics = serde_json::json!([TopicConfig::new(topic, 1)]);

@@ -18,7 +18,7 @@ use crate::access::Caller;
 use crate::handlers::{Context, groups, subscriptions, topics};
 use crate::journal::ANY_QUEUE;
 use crate::limits::{PULL_BYTES, Share};
-use crate::node::{Node, now_ms};
+use crate::node::{Node, blocking, now_ms};
 use crate::refusal::{Answer, Refusal};
 use crate::stats::meter::Amount;
 use crate::term::Term;
@@ -82,7 +82,7 @@ pub async fn peek(Context { node, session }: Context, request: Command) -> Answe
     let term = node.term()?;
     let order = Order { max_count: check_count(max_messages)?, ..plain_order(&node, topic, group, queue)? };
     let (upheaval, _turn, worker) = (settled(&term).await?, session.disk_reads.acquire().await, node.clone());
-    node.blocking(move || {
+    blocking(move || {
         let survey = Survey::new(&worker, &term, &order, upheaval)?;
         let mut haul = Haul::new(term.store(), &order, Source::Disk);
         for prospect in &survey.prospects {
@@ -167,7 +167,7 @@ async fn try_once(Context { node, session }: &Context, term: &Arc<Term>, order: 
             let _turn = term.pops.disk_turn(&order.topic, &order.group);
             round::run(&worker, &term, &order, upheaval, Source::Disk)
         };
-        outcome = node.blocking(on_disk).await?;
+        outcome = blocking(on_disk).await?;
     }
     if let Outcome::Taken { end, .. } = outcome {
         term.committed(end).await?;

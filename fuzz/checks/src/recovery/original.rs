@@ -1,7 +1,6 @@
 //! The store that is spoiled: three segments, a snapshot of a part of them, and one entry of each kind.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddrV4;
 use std::path::PathBuf;
 
 use gantry_protocol::record::{NewMessage, Placement};
@@ -72,20 +71,7 @@ impl Original {
 
 /// Appends a batch, and commits it with all that is before it.
 pub fn append(store: &Store<Changes>, epoch: Epoch, topic: &str, count: usize) -> Result<Vec<Placement>, StoreError> {
-    let host = SocketAddrV4::new([127, 0, 0, 1].into(), 1);
-    let message = NewMessage {
-        topic,
-        queue_id: 0,
-        flag: 0,
-        sys_flag: 0,
-        born_ms: 0,
-        born_host: host,
-        store_host: host,
-        reconsume_times: 0,
-        body: b"x",
-        properties: b"KEYS\x01k",
-        added_properties: &[],
-    };
+    let message = NewMessage { properties: b"KEYS\x01k", ..NewMessage::new(topic, b"x") };
     let mut placements = Vec::new();
     let stamp = Stamp { now_ms: 1, mark: &|_| Mark { wide: 1, narrow: 2 }, placements: &mut placements };
     store.commit(store.append_messages(epoch, [&vec![message; count][..]], stamp)?);

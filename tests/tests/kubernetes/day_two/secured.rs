@@ -220,8 +220,7 @@ async fn assert_refused(client: &mut Driver, set: u32) {
 async fn served(ca: &Path, address: &str) -> Vec<u8> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(ca).unwrap()).unwrap();
-    #[expect(deprecated, reason = "the servers have this provider too")]
-    let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let builder = ClientConfig::builder_with_provider(gantry_transport::provider());
     let config = builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
     let connector = TlsConnector::from(Arc::new(config.with_no_client_auth()));
     let host = address.rsplit_once(':').unwrap().0.to_owned();

@@ -1,13 +1,19 @@
-//! Message records as a pull returns them, and the bodies of batch sends.
+//! Message records as a pull returns them.
 //!
 //! The store keeps messages in this layout, so serving a pull needs no re-encoding.
 
-use std::net::SocketAddrV4;
+mod batch;
+mod id;
+mod reading;
+
+use std::net::{Ipv4Addr, SocketAddrV4};
 
 use bytes::{Buf, BufMut, TryGetError};
 
+pub use self::batch::BatchItem;
+pub use self::id::{offset_id, offset_in_id, push_offset_id};
+use self::reading::{read_sized, read_until_empty, take_host, take_prefixed};
 use crate::property::VALUE_END;
-pub use crate::property::{encode_property, properties, property};
 use crate::{LogOffset, QueueOffset};
 
 /// One-byte topic length. Every client reads it.
@@ -74,7 +80,25 @@ pub struct Placement {
     pub stored_ms: i64,
 }
 
-impl NewMessage<'_> {
+impl<'a> NewMessage<'a> {
+    /// For queue 0, without flags, hosts or properties.
+    pub fn new(topic: &'a str, body: &'a [u8]) -> Self {
+        let nowhere = SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0);
+        Self {
+            topic,
+            queue_id: 0,
+            flag: 0,
+            sys_flag: 0,
+            born_ms: 0,
+            born_host: nowhere,
+            store_host: nowhere,
+            reconsume_times: 0,
+            body,
+            properties: &[],
+            added_properties: &[],
+        }
+    }
+
     /// The caller must keep this within [`MAX_PROPERTIES_BYTES`].
     pub fn properties_len(&self) -> usize {
         self.properties.len() + usize::from(self.needs_separator()) + self.added_properties.len()
@@ -220,29 +244,6 @@ impl<'a> Record<'a> {
     }
 }
 
-/// One message in the body of a batch send.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct BatchItem<'a> {
-    pub flag: i32,
-    pub body: &'a [u8],
-    pub properties: &'a [u8],
-}
-
-impl<'a> BatchItem<'a> {
-    pub fn read_all(body: &'a [u8]) -> Result<Vec<Self>, RecordError> {
-        read_until_empty(body, |bytes| {
-            read_sized(bytes, |rest| {
-                take(rest, 8)?; // a magic number and a checksum, which clients leave at 0
-                Ok(Self {
-                    flag: rest.try_get_i32()?,
-                    body: take_prefixed(rest, 4)?,
-                    properties: take_prefixed(rest, 2)?,
-                })
-            })
-        })
-    }
-}
-
 /// Makes a record that [`NewMessage::encode`] wrote name another broker as its store.
 pub fn set_store_host(record: &mut [u8], host: SocketAddrV4) {
     const POSITION: usize = 64;
@@ -259,66 +260,8 @@ pub fn add_reconsume_times(record: &mut [u8], more: u32) {
     }
 }
 
-/// The log offset in an id that [`push_offset_id`] made, or that Apache made for an IPv6 host.
-pub fn offset_in_id(id: &str) -> Option<LogOffset> {
-    let valid = matches!(id.len(), 32 | 56) && id.bytes().all(|digit| digit.is_ascii_hexdigit());
-    u64::from_str_radix(valid.then(|| &id[id.len() - 16..])?, 16).ok().map(LogOffset)
-}
-
-pub fn offset_id(store_host: SocketAddrV4, offset: LogOffset) -> String {
-    let mut id = String::with_capacity(32);
-    push_offset_id(&mut id, store_host, offset);
-    id
-}
-
-/// Appends the id by which clients name a stored message: its broker and log offset, in hex.
-pub fn push_offset_id(out: &mut String, store_host: SocketAddrV4, offset: LogOffset) {
-    const DIGITS: &[u8; 16] = b"0123456789ABCDEF";
-    let id = u128::from(u64::from_be_bytes(host_bytes(store_host))) << 64 | u128::from(offset.0);
-    let digits = id.to_be_bytes().map(|byte| [DIGITS[usize::from(byte >> 4)], DIGITS[usize::from(byte & 0xF)]]);
-    out.push_str(str::from_utf8(digits.as_flattened()).unwrap_or_default());
-}
-
 fn host_bytes(host: SocketAddrV4) -> [u8; 8] {
     (u64::from(host.ip().to_bits()) << 32 | u64::from(host.port())).to_be_bytes()
-}
-
-fn take<'a>(bytes: &mut &'a [u8], len: usize) -> Result<&'a [u8], RecordError> {
-    bytes.split_off(..len).ok_or(RecordError::Truncated)
-}
-
-fn take_host(bytes: &mut &[u8], is_v6: bool) -> Result<SocketAddrV4, RecordError> {
-    let ip = if is_v6 { take(bytes, 16).map(|_| 0)? } else { bytes.try_get_u32()? };
-    Ok(SocketAddrV4::new(ip.into(), bytes.try_get_u32()? as u16))
-}
-
-#[inline(always)]
-fn take_prefixed<'a>(bytes: &mut &'a [u8], prefix_len: usize) -> Result<&'a [u8], RecordError> {
-    let len = bytes.try_get_uint(prefix_len)?;
-    take(bytes, len as usize)
-}
-
-/// Reads something that begins with its own total size, and checks that size.
-fn read_sized<'a, T>(
-    bytes: &mut &'a [u8],
-    read: impl FnOnce(&mut &'a [u8]) -> Result<T, RecordError>,
-) -> Result<T, RecordError> {
-    let before = bytes.len();
-    let declared = bytes.try_get_u32()? as usize;
-    let value = read(bytes)?;
-    let actual = before - bytes.len();
-    if declared == actual { Ok(value) } else { Err(RecordError::WrongSize { declared, actual }) }
-}
-
-fn read_until_empty<'a, T>(
-    mut bytes: &'a [u8],
-    read: impl Fn(&mut &'a [u8]) -> Result<T, RecordError>,
-) -> Result<Vec<T>, RecordError> {
-    let mut all = Vec::new();
-    while !bytes.is_empty() {
-        all.push(read(&mut bytes)?);
-    }
-    Ok(all)
 }
 
 #[cfg(test)]
@@ -326,8 +269,9 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::property::encode_property;
 
-    const HOST: SocketAddrV4 = SocketAddrV4::new(std::net::Ipv4Addr::new(10, 0, 0, 1), 10911);
+    const HOST: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(10, 0, 0, 1), 10911);
     const PLACEMENT: Placement = Placement { queue_offset: QueueOffset(7), log_offset: LogOffset(300), stored_ms: 9 };
 
     fn encode(topic: &str, body: &[u8], properties: &[u8], sys_flag: i32) -> Vec<u8> {
@@ -374,13 +318,6 @@ mod tests {
         assert_eq!((record.born_host, record.store_host, record.placement), (HOST, other, PLACEMENT));
     }
 
-    #[test]
-    fn an_offset_id_is_host_port_and_offset() {
-        let id = offset_id(HOST, LogOffset(0x1234));
-        assert_eq!(id, "0A00000100002A9F0000000000001234");
-        assert_eq!([&id, &id[1..], &"é".repeat(16)].map(offset_in_id), [Some(LogOffset(0x1234)), None, None]);
-    }
-
     proptest! {
         #[test]
         fn a_record_reads_back(topic in "[a-z%]{1,255}", body: Vec<u8>, sys_flag: i32) {
@@ -394,14 +331,6 @@ mod tests {
         fn a_record_cut_short_is_refused(body: Vec<u8>, cut: prop::sample::Index) {
             let bytes = encode("t", &body, b"", 0);
             prop_assert_eq!(Record::read(&mut &bytes[..cut.index(bytes.len())]), Err(RecordError::Truncated));
-        }
-
-        #[test]
-        fn any_bytes_are_a_whole_batch_or_an_error(bytes: Vec<u8>) {
-            if let Ok(items) = BatchItem::read_all(&bytes) {
-                let size: usize = items.iter().map(|item| 22 + item.body.len() + item.properties.len()).sum();
-                prop_assert_eq!(size, bytes.len());
-            }
         }
     }
 }
