@@ -6,11 +6,15 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use gantry_daemon::config::{self, ConfigError, Source};
+use gantry_daemon::files::Edits;
+
 use crate::NamesrvConfig;
 use crate::listeners::View;
 use crate::state::State;
 
-const PERIOD: Duration = Duration::from_secs(1);
+/// An edit takes effect once it has been read twice.
+const PERIOD: Duration = Duration::from_millis(500);
 
 pub struct Live {
     pub expected_broker_names: Vec<String>,
@@ -36,16 +40,20 @@ impl Live {
 
 pub async fn follow(state: &State, config_file: Option<&Path>) -> Infallible {
     let Some(path) = config_file else { return std::future::pending().await };
-    let mut last_read = None;
+    let mut edits = Edits::default();
     loop {
         tokio::time::sleep(PERIOD).await;
-        let read = Some(std::fs::read(path).map_err(|error| error.kind()));
-        if read != last_read {
-            last_read = read;
-            match NamesrvConfig::from_file(path) {
-                Ok(loaded) => *state.live.lock() = Live::new(&loaded.config),
-                Err(error) => tracing::warn!(%error, "the edited config file is ignored"),
-            }
+        // Half of a file would take brokers out of the routes, and clients keep a route for 30 s.
+        let Some(content) = edits.settled(config::read(path).map_err(|error| error.to_string())) else { continue };
+        match content.and_then(|content| parse(path, &content).map_err(|error| error.to_string())) {
+            Ok(edited) => *state.live.lock() = Live::new(&edited),
+            Err(error) => tracing::warn!(?path, %error, "the edited config file is ignored"),
         }
     }
+}
+
+fn parse(path: &Path, content: &[u8]) -> Result<NamesrvConfig, ConfigError> {
+    let mut source = Source::default();
+    source.add_bytes(&path.to_string_lossy(), content)?;
+    Ok(source.load()?.config)
 }

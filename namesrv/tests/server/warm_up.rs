@@ -78,3 +78,23 @@ async fn a_set_that_is_taken_out_of_the_file_is_no_longer_waited_for() {
     fs::write(&file, "expectedBrokerNames=a\n").unwrap();
     eventually(async || !is_cold(&server).await).await;
 }
+
+#[tokio::test]
+async fn a_file_that_is_still_being_written_changes_nothing() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let path = file.path().to_owned();
+    let server = Server::run(NameServer::start(expecting(&["a", "b"])).await.unwrap().with_config_file(Some(path)));
+    let _broker = server.register(&master("a", &["t", "u"])).await;
+    // It shares the nameserver's thread, so it has a turn between any two reads.
+    let write_slowly = async {
+        for written in 0.. {
+            fs::write(&file, format!("#{written}\nexpectedBrokerNames=a")).unwrap();
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::select! {
+        () = write_slowly => unreachable!(),
+        is_cold = is_cold(&server) => assert!(is_cold),
+    }
+    eventually(async || !is_cold(&server).await).await;
+}
