@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Service;
-use kube::api::{Patch, PatchParams};
+use kube::api::Patch;
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
@@ -17,9 +17,10 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::error::cause;
+use crate::apply::merge_params;
+use crate::error::{cause, is_lost_race, note_watch_failure};
 use crate::fetch::Kind;
-use crate::names::{OPERATOR, SET_LABEL};
+use crate::names::SET_LABEL;
 use crate::plan::repoint;
 use crate::scope::Scope;
 
@@ -67,7 +68,7 @@ fn cache<K: Kind>(api: Api<K>) -> (Store<K>, stream::BoxStream<'static, ()>) {
     let events = events.default_backoff().modify(|object| object.managed_fields_mut().clear()).reflect(writer);
     let changes = events.map(|event| {
         if let Err(error) = event {
-            tracing::warn!(cause = ?error.to_string(), "a watch failed, and will be resumed");
+            note_watch_failure(&error);
         }
     });
     (store, changes.boxed())
@@ -85,13 +86,12 @@ fn version(service: &Service) -> Version {
 async fn write(client: Client, service: &Service, patch: Value) -> Result<(), Version> {
     let (namespace, name) = (service.namespace().unwrap_or_default(), service.name_any());
     let api = Api::<Service>::namespaced(client, &namespace);
-    let params = PatchParams { field_manager: Some(OPERATOR.to_owned()), ..Default::default() };
-    let cause = match timeout(WRITE_DEADLINE, api.patch(&name, &params, &Patch::Merge(patch))).await {
+    let cause = match timeout(WRITE_DEADLINE, api.patch(&name, &merge_params(), &Patch::Merge(patch))).await {
         Ok(Ok(service)) => {
             tracing::info!(namespace, service = name, pod = crate::observed::selected_pod(&service), "pointed");
             return Ok(());
         }
-        Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => return Ok(()),
+        Ok(Err(error)) if is_lost_race(&error) => return Ok(()),
         Ok(Err(error)) => cause(&error),
         Err(_) => "no answer".to_owned(),
     };

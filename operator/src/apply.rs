@@ -1,10 +1,13 @@
 //! Step 4: carries out a plan.
 
+use std::fmt::Debug;
 use std::time::Duration;
 
 use gantry_replication::{RECORD_ANNOTATION, Record};
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
-use kube::{Api, Client};
+use kube::{Api, Client, Resource};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -161,8 +164,7 @@ impl Target<'_> {
     }
 
     async fn merge(&self) -> kube::Result<()> {
-        let params = PatchParams { field_manager: Some(OPERATOR.to_owned()), ..Default::default() };
-        self.api.patch(self.manifest.name(), &params, &Patch::Merge(&self.manifest.body)).await.map(drop)
+        self.api.patch(self.manifest.name(), &merge_params(), &Patch::Merge(&self.manifest.body)).await.map(drop)
     }
 
     async fn delete(&self, grace_period_seconds: Option<u32>) -> kube::Result<()> {
@@ -175,6 +177,22 @@ impl Target<'_> {
 
 fn refuses(error: &kube::Error, field: &str) -> bool {
     matches!(error, kube::Error::Api(status) if status.is_invalid() && status.message.contains(field))
+}
+
+/// Writes the status of the `K` with this UID, and of no other that has taken its name.
+pub async fn write_status<K: Resource<DynamicType = ()>>(
+    api: &Api<impl Clone + DeserializeOwned + Debug>,
+    name: &str,
+    uid: &str,
+    status: &impl Serialize,
+) -> kube::Result<()> {
+    let patch =
+        json!({"apiVersion": K::api_version(&()), "kind": K::kind(&()), "metadata": {"uid": uid}, "status": status});
+    api.patch_status(name, &PatchParams::apply(OPERATOR).force(), &Patch::Apply(patch)).await.map(drop)
+}
+
+pub fn merge_params() -> PatchParams {
+    PatchParams { field_manager: Some(OPERATOR.to_owned()), ..Default::default() }
 }
 
 fn post_params() -> PostParams {

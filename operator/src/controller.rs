@@ -19,6 +19,7 @@ use kube::{Api, Client, ResourceExt};
 use crate::Error;
 use crate::backoff::Backoff;
 use crate::crd::RocketMqCluster;
+use crate::error::note_watch_failure;
 use crate::events::Events;
 use crate::fetch::{CORDONED, Kind};
 use crate::metrics::Metrics;
@@ -88,7 +89,7 @@ pub async fn run(client: Client, scope: &Scope, default_image: String, instance:
     results
         .for_each(async |result| {
             if let Err(controller::Error::QueueError(error)) = result {
-                tracing::warn!(cause = ?error.to_string(), "a watch failed, and will be resumed");
+                note_watch_failure(&error);
             }
         })
         .await;

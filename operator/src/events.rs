@@ -5,7 +5,7 @@ use kube::Client;
 use kube::runtime::events::{self, EventType, Recorder, Reporter};
 
 use crate::cluster::Cluster;
-use crate::error::cause;
+use crate::error::{cause, is_lost_race};
 use crate::names::OPERATOR;
 
 /// The API's limit on an Event's note, in bytes.
@@ -58,7 +58,9 @@ impl Events {
         };
         // A Recorder that is kept folds Events of one reason into the first, whatever their notes say.
         let recorder = Recorder::new(self.client.clone(), self.reporter.clone());
-        if let Err(error) = recorder.publish(&event, &regarding).await {
+        if let Err(error) = recorder.publish(&event, &regarding).await
+            && !is_lost_race(&error)
+        {
             tracing::warn!(namespace = cluster.namespace, cluster = cluster.name, cause = ?cause(&error), "Event lost");
         }
     }
@@ -66,8 +68,7 @@ impl Events {
 
 /// Text from a pod or the API, made safe for a terminal and cut to `limit` bytes.
 pub fn printable(text: &str, limit: usize) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() };
-    let mut text: String = text.chars().map(escape).collect();
+    let mut text = gantry_daemon::printable(text);
     if text.len() > limit {
         text.truncate(text.floor_char_boundary(limit - '…'.len_utf8()));
         text.push('…');

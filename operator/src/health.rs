@@ -73,8 +73,14 @@ pub fn running_since(pod: &Pod) -> Option<&Time> {
 /// A server's last line of output is the error that ended it, unless it was killed.
 fn ended(exit: &ContainerStateTerminated) -> String {
     let last_line = exit.message.as_deref().and_then(|output| output.lines().rfind(|line| !line.trim().is_empty()));
-    let cause = last_line.filter(|_| exit.exit_code <= 128).or(exit.reason.as_deref()).unwrap_or("no output");
-    format!("exited with code {}: {cause}", exit.exit_code)
+    let cause = last_line.filter(|_| exit.exit_code <= 128).map(message_of).or_else(|| exit.reason.clone());
+    format!("exited with code {}: {}", exit.exit_code, cause.as_deref().unwrap_or("no output"))
+}
+
+/// With `GANTRY_LOG_FORMAT=json`, a line also has a time, a level and a target.
+fn message_of(line: &str) -> String {
+    let object = serde_json::from_str::<serde_json::Value>(line).unwrap_or_default();
+    object["message"].as_str().unwrap_or(line).to_owned()
 }
 
 /// Our container, among any that were injected. It is named like the component.

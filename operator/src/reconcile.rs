@@ -4,11 +4,11 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
-use kube::{Api, Client, Resource};
+use kube::api::{ApiResource, DynamicObject};
+use kube::{Api, Client};
 use serde_json::json;
 
-use crate::apply::apply;
+use crate::apply::{apply, write_status};
 use crate::autoscale::{Decision, Histories};
 use crate::cluster::Cluster;
 use crate::crd::{ClusterSpec, ClusterStatus, RocketMqCluster};
@@ -16,7 +16,7 @@ use crate::events::{Event, Events};
 use crate::fetch::fetch;
 use crate::layout::lay_out;
 use crate::member::Member;
-use crate::names::{self, Fate, OPERATOR};
+use crate::names::{self, Fate};
 use crate::observed::Observed;
 use crate::plan::{Action, Manifest, Notes, Step, plan};
 use crate::report::{self, Outcome};
@@ -85,14 +85,7 @@ impl Reconciler {
         if status == cluster.status {
             return Ok(());
         }
-        let patch = json!({
-            "apiVersion": RocketMqCluster::api_version(&()),
-            "kind": RocketMqCluster::kind(&()),
-            "metadata": {"uid": cluster.owner.uid},
-            "status": status,
-        });
-        (self.api(&cluster.namespace))
-            .patch_status(&cluster.name, &PatchParams::apply(OPERATOR).force(), &Patch::Apply(patch))
+        write_status::<RocketMqCluster>(&self.api(&cluster.namespace), &cluster.name, &cluster.owner.uid, &status)
             .await
             .map_err(Error::api("write", "the cluster's status"))?;
         for event in report::news(&cluster.status, &status) {

@@ -39,5 +39,9 @@ pub fn holding<'a>(metadata: ObjectMeta, files: impl IntoIterator<Item = (&'a st
 
 pub fn random_key() -> Result<String, Error> {
     let bytes: [u8; 32] = ring::rand::generate(&SystemRandom::new()).map_err(|_| Error::NoRandomness)?.expose();
-    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(hex(&bytes))
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -6,21 +6,7 @@ use gantry_protocol::scaling::{Edit, GroupItem};
 
 use super::resource::{Data, Declared, Edits, Holder, Standing};
 use super::topic::delete_everywhere;
-use crate::crd::{DeclaredStatus, GroupSpec, RocketMqConsumerGroup, WhenDeleted};
-
-impl Declared for RocketMqConsumerGroup {
-    fn cluster(&self) -> &str {
-        &self.spec.cluster
-    }
-
-    fn claimed(&self) -> &str {
-        self.spec.name.as_deref().or(self.metadata.name.as_deref()).unwrap_or_default()
-    }
-
-    fn status(&self) -> Option<&DeclaredStatus> {
-        self.status.as_ref()
-    }
-}
+use crate::crd::{GroupSpec, RocketMqConsumerGroup, WhenDeleted};
 
 impl Data for RocketMqConsumerGroup {
     fn when_deleted(&self) -> WhenDeleted {

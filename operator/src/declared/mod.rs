@@ -26,6 +26,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use self::resource::Declared;
 use crate::crd::{RocketMqConsumerGroup, RocketMqTopic, RocketMqUser};
+use crate::error::note_watch_failure;
 use crate::metrics::Metrics;
 use crate::scope::Scope;
 
@@ -135,7 +136,7 @@ fn cache<K: Declared>(api: Api<DeserializeGuard<K>>) -> (Cache<K>, BoxStream<'st
         Ok(watcher::Event::InitDone) => all.state().iter().filter_map(|it| key_of(it)).collect(),
         Ok(watcher::Event::Init | watcher::Event::InitApply(_)) => Vec::new(),
         Err(error) => {
-            tracing::warn!(cause = ?error.to_string(), "a watch failed, and will be resumed");
+            note_watch_failure(&error);
             Vec::new()
         }
     });

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use crate::crd::{DeclaredStatus, WhenDeleted};
+use crate::crd::{DeclaredStatus, RocketMqConsumerGroup, RocketMqTopic, RocketMqUser, WhenDeleted};
 use crate::events::printable;
 use crate::fetch::Kind;
 use crate::finding::Finding;
@@ -38,13 +38,37 @@ pub struct Standing {
 }
 
 pub trait Declared: Kind {
-    const HAS_LAG: bool = true;
+    const HAS_LAG: bool;
 
     fn cluster(&self) -> &str;
     /// Its name in RocketMQ.
     fn claimed(&self) -> &str;
     fn status(&self) -> Option<&DeclaredStatus>;
 }
+
+macro_rules! impl_declared {
+    ($kind:ty, has_lag: $has_lag:literal) => {
+        impl Declared for $kind {
+            const HAS_LAG: bool = $has_lag;
+
+            fn cluster(&self) -> &str {
+                &self.spec.cluster
+            }
+
+            fn claimed(&self) -> &str {
+                self.spec.name.as_deref().or(self.metadata.name.as_deref()).unwrap_or_default()
+            }
+
+            fn status(&self) -> Option<&DeclaredStatus> {
+                self.status.as_ref()
+            }
+        }
+    };
+}
+
+impl_declared!(RocketMqTopic, has_lag: true);
+impl_declared!(RocketMqConsumerGroup, has_lag: true);
+impl_declared!(RocketMqUser, has_lag: false);
 
 /// A topic or a group.
 pub trait Data: Declared {
@@ -111,7 +135,6 @@ pub mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::crd::RocketMqTopic;
     use crate::inheritance::tests::summary;
 
     pub fn declared<K: Declared>(name: &str, mut spec: Value) -> K {

@@ -15,10 +15,10 @@ use super::resource::{self, Data, Declared, Standing};
 use super::task::{self, Task};
 use super::user;
 use crate::Error;
+use crate::apply::write_status;
 use crate::crd::{DeclaredStatus, RocketMqConsumerGroup, RocketMqTopic, RocketMqUser};
 use crate::finding::Finding;
 use crate::masters::Master;
-use crate::names::OPERATOR;
 
 const CONCURRENT_WRITES: usize = 4;
 
@@ -105,13 +105,7 @@ async fn write<K: Declared>(api: &Api<K>, Task { resource, seen, is_held, .. }: 
     }
     let status: Option<DeclaredStatus> = seen.and_then(|seen| resource::status(resource, seen, Timestamp::now()));
     if let Some(status) = status {
-        let patch = json!({
-            "apiVersion": K::api_version(&()),
-            "kind": K::kind(&()),
-            "metadata": {"uid": resource.uid()},
-            "status": status,
-        });
-        api.patch_status(&name, &PatchParams::apply(OPERATOR).force(), &Patch::Apply(patch)).await.map_err(failed())?;
+        write_status::<K>(api, &name, &resource.uid().unwrap_or_default(), &status).await.map_err(failed())?;
     }
     Ok(())
 }

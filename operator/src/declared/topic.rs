@@ -7,25 +7,11 @@ use gantry_protocol::body::TopicConfig;
 use gantry_protocol::scaling::{Edit, MESSAGE_TYPE, PINNED, PLACEMENT, SPREAD, TopicItem, is_pinned};
 
 use super::resource::{Data, Declared, Edits, Holder, Standing};
-use crate::crd::{DeclaredStatus, Permissions, Policy, RocketMqTopic, TopicSpec, WhenDeleted};
+use crate::crd::{Permissions, Policy, RocketMqTopic, TopicSpec, WhenDeleted};
 use crate::finding::{Finding, roughly};
 use crate::inheritance::{is_writable, model, put, read_only, readers};
 
 const DEFAULT_QUEUES: u32 = 8;
-
-impl Declared for RocketMqTopic {
-    fn cluster(&self) -> &str {
-        &self.spec.cluster
-    }
-
-    fn claimed(&self) -> &str {
-        self.spec.name.as_deref().or(self.metadata.name.as_deref()).unwrap_or_default()
-    }
-
-    fn status(&self) -> Option<&DeclaredStatus> {
-        self.status.as_ref()
-    }
-}
 
 impl Data for RocketMqTopic {
     fn when_deleted(&self) -> WhenDeleted {

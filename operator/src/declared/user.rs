@@ -9,24 +9,8 @@ use super::credentials::Password;
 use super::reach::Reach;
 use super::resource::{self, Declared, Standing};
 use super::task::Task;
-use crate::crd::{Action, DeclaredStatus, Right, RocketMqUser};
+use crate::crd::{Action, Right, RocketMqUser};
 use crate::finding::Finding;
-
-impl Declared for RocketMqUser {
-    const HAS_LAG: bool = false;
-
-    fn cluster(&self) -> &str {
-        &self.spec.cluster
-    }
-
-    fn claimed(&self) -> &str {
-        self.spec.name.as_deref().or(self.metadata.name.as_deref()).unwrap_or_default()
-    }
-
-    fn status(&self) -> Option<&DeclaredStatus> {
-        self.status.as_ref()
-    }
-}
 
 pub fn task<'a>(
     user: &'a RocketMqUser,

@@ -14,6 +14,7 @@ use crate::cluster::Cluster;
 use crate::crd::RocketMqCluster;
 use crate::names::MANIFEST_ANNOTATION;
 use crate::observed::annotation;
+use crate::secrets::hex;
 
 #[derive(Clone, Debug)]
 pub struct Manifest {
@@ -71,5 +72,5 @@ impl fmt::Display for Manifest {
 
 pub fn digest(value: &Value) -> String {
     let hash = ring::digest::digest(&SHA256, value.to_string().as_bytes());
-    hash.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&hash.as_ref()[..8])
 }

@@ -58,6 +58,16 @@ fn a_crash_is_explained_by_the_last_line_of_output_with_control_characters_escap
 }
 
 #[test]
+fn of_a_json_log_line_only_the_message_is_quoted() {
+    let mut world = World::running();
+    let line =
+        json!({"timestamp": "2026-01-01T00:00:00Z", "level": "ERROR", "message": "bad \"value\"", "target": "fatal"});
+    world.crash("demo-broker-0-0", json!({"exitCode": 1, "message": format!("{line}\n")}));
+    let expected = "False PodFailing: demo-broker-0-0 exited with code 1: bad \"value\"";
+    assert_eq!(condition(&world.status(1), "Ready"), expected);
+}
+
+#[test]
 fn a_killed_broker_is_not_blamed_on_its_last_line_of_output() {
     let mut world = World::running();
     world.crash("demo-broker-0-0", json!({"exitCode": 137, "reason": "OOMKilled", "message": "all is well\n"}));

@@ -1,6 +1,5 @@
 //! Where certificates come from, and what their renewal does to pods and to clients.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use gantry_operator::certificates::{Facts, Pair};
@@ -60,12 +59,11 @@ impl World {
     }
 
     /// As a client that trusts `ca` and checks names would find it.
-    #[expect(deprecated, reason = "it is the provider that the servers use")]
     fn verify(&mut self, ca: &str, host: &str) -> Result<(), rustls::Error> {
         let der = |pem: &str| CertificateDer::from_pem_slice(pem.as_bytes()).unwrap();
         let mut roots = RootCertStore::empty();
         roots.add(der(ca)).unwrap();
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = gantry_transport::provider();
         let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build().unwrap();
         let now = UnixTime::since_unix_epoch(Duration::from_secs(self.second as u64));
         verifier.verify_server_cert(&der(&self.served()), &[], &host.try_into().unwrap(), &[], now).map(drop)
