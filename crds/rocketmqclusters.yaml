@@ -1094,7 +1094,7 @@ spec:
                     advertisedHost:
                       description: |-
                         The host name or IPv4 address that clients are given, in place of a node's or a load balancer's. {name} stands
-                        for the name of the broker, or CLUSTER-namesrv.
+                        for the name of the broker, CLUSTER-namesrv or CLUSTER-grpc.
                       maxLength: 200
                       type: string
                     annotations:
@@ -1208,7 +1208,9 @@ spec:
                         type: string
                       type: array
                     name:
-                      description: Up to 10 small letters and digits. The Services are CLUSTER-namesrv-NAME, CLUSTER-broker-0-0-NAME and so on.
+                      description: |-
+                        Up to 10 small letters and digits. The Services are CLUSTER-namesrv-NAME, CLUSTER-grpc-NAME,
+                        CLUSTER-broker-0-0-NAME and so on.
                       maxLength: 10
                       type: string
                     nodeAddressType:
@@ -2146,8 +2148,8 @@ spec:
                     type: array
                   outside:
                     description: |-
-                      Who may use the listeners' ports on the nameservers, and with them the brokers' 10911. It counts only if there
-                      is a listener. The default is everyone.
+                      Who may use the listeners' ports on the nameservers, and with them the brokers' 8081 and 10911. It counts only
+                      if there is a listener. The default is everyone.
                     items:
                       properties:
                         ipBlock:

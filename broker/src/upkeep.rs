@@ -29,15 +29,17 @@ async fn keep_saving(node: &Node) -> StoreError {
     snapshots.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let result = tokio::select! {
-                    () = node.journal.flush_wanted() => {
-         node.on_disk(|store| if store.wants_snapshot() { store.snapshot() } else { store.flush_queues() }).await
-        }
-                    _ = snapshots.tick() => save(node, &mut exported).await,
-                };
+            () = node.journal.flush_wanted() => flush(node).await,
+            _ = snapshots.tick() => save(node, &mut exported).await,
+        };
         if let Some(fatal) = chore.ended(result).await {
             return fatal;
         }
     }
+}
+
+async fn flush(node: &Node) -> Result<(), StoreError> {
+    node.on_disk(|store| if store.wants_snapshot() { store.snapshot() } else { store.flush_queues() }).await
 }
 
 async fn keep_expiring(node: &Node) -> StoreError {
