@@ -45,8 +45,7 @@ test-kubernetes: programs ## The operator on real Kubernetes
 	tests/kubelab/test $(ONLY)
 
 test-migration: build ## Move in from Apache's real brokers, and on Kubernetes; RECORD=1 renews the recorded stores
-	tests/peer/apache-rocketmq classpath 4-broker >/dev/null
-	scripts/test-clients moving:: --ignored --test-threads 2
+	scripts/test-migration
 	tests/kubelab/test moving::
 
 dist: ## Make a release's files in target/dist; IMAGE=REGISTRY/gantry names the image that they install

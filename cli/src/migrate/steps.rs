@@ -156,18 +156,20 @@ async fn unrouted(sides: &Sides<'_>, topics: &BTreeSet<String>) -> Result<Option
 
 /// Otherwise a key's new messages could be consumed before its old ones.
 async fn require_idle(sides: &Sides<'_>, topic: &str) -> Result<()> {
+    let left = drain::unconsumed(&sides.old, topic).await?;
+    if left > 0 {
+        return Err(Exit::Unhealthy.because(format_args!(
+            "{topic} is ordered and has {}; pause its producers, and let its consumers finish. No write has moved",
+            count(left, "unconsumed message")
+        )));
+    }
+    // This comes second, because Apache's brokers forget that a topic is ordered once the entry is gone.
     if sides.reach.nameserver().await?.route(topic).await?.is_some_and(|route| route.order_topic_conf.is_some()) {
         bail!(
             "the nameserver's ORDER_TOPIC_CONFIG names the brokers of {topic}, so producers would not move; delete it first"
         );
     }
-    match drain::unconsumed(&sides.old, topic).await? {
-        0 => Ok(()),
-        left => Err(Exit::Unhealthy.because(format_args!(
-            "{topic} is ordered and has {}; pause its producers, and let its consumers finish. No write has moved",
-            count(left, "unconsumed message")
-        ))),
-    }
+    Ok(())
 }
 
 /// Repeats `look` until it finds no obstacle.

@@ -88,7 +88,9 @@ async fn into_a_fixed_master(release: Release, recording: &Recording) {
 
     let mut client = Driver::start(Sdk::Java4, &nameserver.address()).await;
     assert_eq!(bodies(&client.find_by_key("orders", "invoice-7").await), ["发票 ✓"]);
-    assert_eq!(client.find_by_key("orders", &recording.served.keyed_id).await[0].id, recording.served.keyed_id);
+    // Java finds only the ids of the past month, and a recording ages.
+    let by_id = format!("message orders {} --body", recording.served.keyed_id);
+    assert_eq!(Gantry::at(&nameserver.address()).ok(&by_id).await.trim_end(), "发票 ✓");
 }
 
 async fn into_an_elected_set(release: Release, recording: &Recording) {

@@ -4,7 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use gantry_protocol::Command;
 use gantry_protocol::body::{Action, PolicyEntry, TopicConfig, User, UserInfo};
+use gantry_protocol::code::request;
 use gantry_tests::fake_api::FakeApi;
 use gantry_tests::{
     Admin, BROKER, Credentials, Driver, Gantry, Maker, Message, Mode, Sdk, Server, Subscription, Verdict, until,
@@ -172,6 +174,11 @@ impl Move {
     async fn furnish(&self) {
         let old = self.old.admin();
         old.call_ok(Admin::topic_request(&TopicConfig { order: true, ..TopicConfig::new("fifo", 1) })).await;
+        // mqadmin writes this too, and 4.x learns from nothing else that a topic is ordered.
+        let order = Command::request(request::PUT_KV_CONFIG).with_field("namespace", "ORDER_TOPIC_CONFIG");
+        let order = order.with_field("key", "fifo").with_field("value", format!("{BROKER}:1"));
+        self.nameserver.admin().call_ok(order).await;
+        until("the topic to be ordered", async || old.topics().await.topic_config_table["fifo"].order).await;
         old.call_ok(Admin::send_request("fifo", 0, "first")).await;
         old.create_group("asleep").await;
         for topic in ["quiet"].into_iter().chain(self.sdks.iter().map(|sdk| sdk.name())) {

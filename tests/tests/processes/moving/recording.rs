@@ -20,10 +20,12 @@ use crate::recovery::files_in;
 use crate::scenes::{PROMPT_ENDS, checks_of};
 
 const SMALL_AND_QUICK: &str = "mappedFileSizeCommitLog=16384 mappedFileSizeConsumeQueue=400 mappedFileSizeTimerLog=1024
-    cleanResourceInterval=200 fileReservedTime=48 messageDelayLevel=1s 45s
-    timerRollWindowSlot=3 timerMaxDelaySec=2000000000 recallMessageEnable=true
+    cleanResourceInterval=200 fileReservedTime=48 messageDelayLevel=1s 55s
+    timerRollWindowSlot=30 timerMaxDelaySec=2000000000 recallMessageEnable=true
     transactionTimeOut=500 transactionCheckInterval=1000 transactionCheckMax=1000";
-const WAIT_MS: i64 = 45_000;
+/// Less than two of the wheel's windows, so no timer is rolled a second time. A stop in the middle of a roll would
+/// leave it twice, for Apache too.
+const WAIT_MS: i64 = 55_000;
 const FIFTY_YEARS_SEC: i64 = 50 * 365 * 86_400;
 /// With their queues. Two more are looked at by themselves: `later` gets what waits, and `expired` loses all it has,
 /// which Apache's 4.x does not show in its first offset.
@@ -186,12 +188,9 @@ async fn write_what_waits(release: Release, admin: &Admin, client: &mut Driver) 
         // Apache rounds down to the second.
         pending.extend([("timer".into(), due_ms - 1000), ("distant".into(), due_ms + FIFTY_YEARS_SEC * 1000)]);
         // By then, the others have been rolled.
-        client.send("later", [Message::with("fired", "TIMER_DELAY_SEC", 6)]).await;
+        client.send("later", [Message::with("fired", "TIMER_DELAY_SEC", 32)]).await;
         admin.bodies_once_stored("later", "fired").await;
         pop_jobs(admin, "workers", 2, 600_000).await;
-        // A stop in the middle of a roll would leave a timer twice, for Apache too.
-        admin.call_ok(Command::request(request::UPDATE_BROKER_CONFIG).with_body("timerStopDequeue=true")).await;
-        until("the wheel to stand", async || admin.fact("timerReadBehind").await.parse::<i64>().unwrap() >= 3).await;
     }
     client.decide("committed last", Verdict::Commit).await;
     client.transact("later", ["committed last"]).await;
