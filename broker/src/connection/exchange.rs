@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
 use std::task::Poll;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures::{FutureExt, StreamExt};
 use gantry_protocol::{Command, next_frame};
@@ -16,6 +16,9 @@ use super::dispatch::Dispatcher;
 use super::input::Input;
 use super::output::Output;
 use super::relay::{Event, Relay};
+
+/// After so much work a connection yields. While its thread works, it may be that none looks for other clients' requests.
+const TURN: Duration = Duration::from_micros(300);
 
 pub enum Traffic {
     Wrote,
@@ -49,6 +52,7 @@ pub async fn run(
     let mut idle = pin!(tokio::time::sleep(node.config.idle_timeout));
     let mut closing = pin!(session.closing.cancelled());
     let mut master_change = pin!(next_change(node.master_changes.subscribe()));
+    let mut worked = Duration::ZERO;
     loop {
         let (now, unused) = (Instant::now(), input.bytes.len());
         let dispatched = dispatcher.dispatch(&mut input.bytes, now);
@@ -64,8 +68,12 @@ pub async fn run(
         let has_frames = dispatcher.has_backlog() || next_frame(&input.bytes) != Ok(None);
         let (whole, partial) = if has_frames { (input.memory(), 0) } else { (0, input.memory()) };
         let stalled_bytes = partial + dispatcher.settle_accounts(whole);
+        worked += now.elapsed();
+        if worked > TURN {
+            worked = Duration::ZERO;
+            tokio::task::yield_now().await;
+        }
         if has_frames && dispatcher.has_room() {
-            tokio::task::coop::consume_budget().await;
             continue;
         }
         if !reading && dispatcher.is_idle() {

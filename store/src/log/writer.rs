@@ -31,7 +31,19 @@ pub(super) struct Writer {
     /// The file position up to which blocks are reserved.
     reserved: u64,
     /// Segments that were sealed since the last sync.
-    sealed: Vec<File>,
+    sealed: Vec<Sealed>,
+}
+
+struct Sealed {
+    file: File,
+    len: u64,
+}
+
+impl Sealed {
+    /// Gives up the blocks that were reserved past its end. This can wait for the disk, as when that discards them.
+    fn trim(&self) -> Result<()> {
+        self.file.truncate(self.len)
+    }
 }
 
 impl Log {
@@ -69,7 +81,9 @@ impl Log {
             }
             (self.end(), mem::take(&mut writer.sealed), writer.file.clone())
         };
-        let mut result = sealed.iter().chain([&active]).try_for_each(File::sync);
+        // A trim that fails only wastes some blocks until the segment expires.
+        sealed.iter().for_each(|sealed| drop(sealed.trim()));
+        let mut result = sealed.iter().map(|sealed| &sealed.file).chain([&active]).try_for_each(File::sync);
         if !sealed.is_empty() {
             result = result.and_then(|()| self.dir.sync());
         }
@@ -82,7 +96,7 @@ impl Log {
     /// Ends the log at `end`, durably, and makes what is left durable too.
     pub fn cut(&self, end: LogOffset, known_synced: LogOffset) -> Result<()> {
         let mut writer = self.writer.lock();
-        *writer = None;
+        writer.take().iter().flat_map(|old| &old.sealed).for_each(|sealed| drop(sealed.trim()));
         self.end.store(end.0, Ordering::Release);
         self.remove_segments_from(end)?;
 
@@ -133,11 +147,11 @@ impl Log {
 
     fn roll(&self, writer: &mut Writer) -> Result<()> {
         let (segment, file) = self.add_segment(writer.segment.end())?;
-        let sealed_len = HEADER_BYTES + mem::replace(&mut writer.segment, segment).len();
-        let sealed = mem::replace(&mut writer.file, file);
+        let len = HEADER_BYTES + mem::replace(&mut writer.segment, segment).len();
+        writer.sealed.push(Sealed { file: mem::replace(&mut writer.file, file), len });
         writer.reserved = 0;
-        writer.sealed.push(sealed.clone());
-        sealed.truncate(sealed_len)
+        // Trimming is left to the next sync, unless the new segment needs those blocks.
+        writer.reserve(0).or_else(|_| writer.sealed.iter().try_for_each(Sealed::trim))
     }
 
     fn add_segment(&self, base: LogOffset) -> Result<(Arc<Segment>, File)> {
@@ -153,16 +167,23 @@ impl Log {
 }
 
 impl Writer {
-    fn write(&mut self, bytes: &[u8], priority: Priority) -> Result<()> {
+    /// Makes sure of blocks for so many more bytes, and for the headroom.
+    fn reserve(&mut self, bytes: u64) -> Result<()> {
         let position = HEADER_BYTES + self.segment.len();
-        let wanted = position + bytes.len() as u64 + HEADROOM_BYTES;
+        let wanted = position + bytes + HEADROOM_BYTES;
         if wanted > self.reserved {
-            match self.file.reserve(position..wanted + RESERVE_STEP_BYTES) {
-                Ok(()) => self.reserved = wanted + RESERVE_STEP_BYTES,
-                Err(StoreError::DiskFull(_)) if priority == Priority::Essential => {}
-                Err(error) => return Err(error),
-            }
+            self.file.reserve(position..wanted + RESERVE_STEP_BYTES)?;
+            self.reserved = wanted + RESERVE_STEP_BYTES;
         }
+        Ok(())
+    }
+
+    fn write(&mut self, bytes: &[u8], priority: Priority) -> Result<()> {
+        match self.reserve(bytes.len() as u64) {
+            Err(StoreError::DiskFull(_)) if priority == Priority::Essential => {}
+            result => result?,
+        }
+        let position = HEADER_BYTES + self.segment.len();
         if let Err(error) = self.file.write_at(position, bytes) {
             // A part of a refused write must not be found by recovery.
             self.reserved = 0;

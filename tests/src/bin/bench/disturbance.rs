@@ -1,6 +1,6 @@
 //! What producers notice of a broker's other work.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gantry_tests::{Cluster, Maker};
 
@@ -18,7 +18,7 @@ pub async fn measure(seconds: u64) -> Vec<Figure> {
     generate_on(&cluster.nameserver, "send --topic backlog --messages 2000000").await;
     // The key index catches up.
     tokio::time::sleep(Duration::from_secs(12)).await;
-    let mut p99s = vec![("quiet", p99(&cluster, seconds, async {}).await)];
+    let mut p99s = vec![("Quiet", p99(&cluster, seconds, async {}).await)];
 
     chill(&mut cluster.broker).await;
     let drain = async {
@@ -26,7 +26,7 @@ pub async fn measure(seconds: u64) -> Vec<Figure> {
             generate_niced(ELSEWHERE, &format!("drain --topic backlog -n {}", cluster.nameserver.address())).await;
         }
     };
-    p99s.push(("while a consumer drains a cold backlog", p99(&cluster, seconds, drain).await));
+    p99s.push(("A consumer drains a cold backlog", p99(&cluster, seconds, drain).await));
 
     chill(&mut cluster.broker).await;
     let mut slave = broker(Maker::Gantry, &cluster.nameserver, "brokerRole=SLAVE brokerId=1");
@@ -34,12 +34,12 @@ pub async fn measure(seconds: u64) -> Vec<Figure> {
     let memory = tempfile::tempdir_in("/dev/shm").expect("a directory in memory");
     slave.set("storePathRootDir", memory.path().display());
     slave.set_niceness(ELSEWHERE);
-    p99s.push(("while a slave is seeded", p99(&cluster, seconds, async { slave.spawn() }).await));
+    p99s.push(("A slave is seeded", p99(&cluster, seconds, async { slave.spawn() }).await));
     drop((slave, memory));
 
     cluster.broker.set("mappedFileSizeCommitLog", "4MiB");
     cluster.broker.restart().await;
-    p99s.push(("while three segments roll each second", p99(&cluster, seconds, async {}).await));
+    p99s.push(("Three segments roll each second", p99(&cluster, seconds, async {}).await));
 
     cluster.broker.configure("cleanResourceInterval=1000 cleanFileForciblyEnable=true");
     cluster.broker.restart().await;
@@ -48,22 +48,39 @@ pub async fn measure(seconds: u64) -> Vec<Figure> {
         tokio::time::sleep(Duration::from_secs(1)).await;
         cluster.broker.write_config();
     };
-    p99s.push(("while retention deletes 2 GB, and then every segment", p99(&cluster, seconds, limit).await));
+    p99s.push(("Retention deletes 2 GB, and then every segment", p99(&cluster, seconds, limit).await));
     assert!(cluster.broker.admin().min_offset("backlog", 0).await > 0, "retention has not run");
-    p99s.into_iter().flat_map(|(when, p99)| figures("10,000 msg/s, send p99 ms", [(when, p99)])).collect()
+    let rows = |(when, [send, sleeper]): (&str, [f64; 2])| {
+        figures(when, [("send p99 ms", send), ("an idle thread's p99 ms", sleeper)])
+    };
+    p99s.into_iter().flat_map(rows).collect()
 }
 
-async fn p99(cluster: &Cluster, seconds: u64, disturb: impl Future<Output = ()>) -> f64 {
+/// Of the sends, and of a thread that only sleeps.
+async fn p99(cluster: &Cluster, seconds: u64, disturb: impl Future<Output = ()>) -> [f64; 2] {
     settle();
     let send = format!("send --rate 10000 --window 4096 --seconds {seconds}");
     let disturb = async {
         disturb.await;
         std::future::pending().await
     };
+    let sleeper = tokio::task::spawn_blocking(move || wake_up_p99(seconds));
     let report = tokio::select! {
         report = generate_on(&cluster.nameserver, &send) => report,
         never = disturb => never,
     };
     assert!(report.failed == 0.0, "{} sends failed", report.failed);
-    report.send_latency_ms.expect("acknowledgements").p99
+    [report.send_latency_ms.expect("acknowledgements").p99, sleeper.await.expect("the sleeper's figure")]
+}
+
+/// How late a thread wakes that is due each millisecond: what the machine itself adds, whatever the broker does.
+fn wake_up_p99(seconds: u64) -> f64 {
+    let began = Instant::now();
+    let mut delays = Vec::from_iter((1..=seconds * 1000).map(|tick| {
+        let due = began + Duration::from_millis(tick);
+        std::thread::sleep(due.saturating_duration_since(Instant::now()));
+        due.elapsed()
+    }));
+    delays.sort();
+    delays[delays.len() * 99 / 100].as_secs_f64() * 1e3
 }
