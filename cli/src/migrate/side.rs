@@ -51,10 +51,9 @@ impl Side<'_> {
 
     /// Each item comes with the index of its set. Topics are written before the groups and offsets that need them.
     pub async fn write(&self, items: &[(usize, Item)]) -> Result<()> {
-        let turn = |item: &Item| (item.part(), matches!(item, Item::Forbidden { .. }));
         let mut items = Vec::from_iter(items);
-        items.sort_by_key(|(_, item)| turn(item));
-        for together in items.chunk_by(|one, next| turn(&one.1) == turn(&next.1)) {
+        items.sort_by_key(|(_, item)| item.turn());
+        for together in items.chunk_by(|one, next| one.1.turn() == next.1.turn()) {
             let puts = stream::iter(together).map(|(set, item)| self.put(*set, item));
             puts.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
         }
