@@ -105,7 +105,11 @@ impl GrpcDriver {
         let (began, mut all) = (Instant::now(), Vec::new());
         until("deliveries", async || {
             assert!(began.elapsed() < PATIENCE / 10 * 9, "fewer than {count} came: {:.3000}", format!("{all:?}"));
-            all.extend(self.received().await.expect("a receive succeeds"));
+            match self.received().await {
+                // Python's first receive can overtake its settings, which Apache's proxy answers with this exception.
+                Err(error) if error.contains("apache.rocketmq.v2.Settings.getClientType()") => {}
+                received => all.extend(received.expect("a receive succeeds")),
+            }
             all.len() >= count
         })
         .await;

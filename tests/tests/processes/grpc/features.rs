@@ -53,7 +53,11 @@ async fn a_simple_consumer_gets_each_kind_of_message(sdk: Sdk) {
     client.send(&step("second")).await;
     assert!(client.received().await.unwrap().is_empty(), "the second has not waited for the first");
     client.settle(&first, None).await.unwrap();
-    assert_eq!([first.letter, client.receive(1).await.remove(0).letter], [step("first"), step("second")]);
+    let mut steps = [first.letter, client.receive(1).await.remove(0).letter];
+    for step in steps.iter_mut().filter(|_| stage.cluster.is_apache()) {
+        step.properties.remove("__SHARDINGKEY");
+    }
+    assert_eq!(steps, [step("first"), step("second")]);
 
     client.subscribe(&stage.simple_group("clock", "timers").await).await;
     let due_ms = (now_ms() / 1000 + 6) * 1000;
