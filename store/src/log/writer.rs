@@ -36,13 +36,14 @@ pub(super) struct Writer {
 
 struct Sealed {
     file: File,
-    len: u64,
+    /// Its length, while blocks are reserved past that.
+    untrimmed: Option<u64>,
 }
 
 impl Sealed {
     /// Gives up the blocks that were reserved past its end. This can wait for the disk, as when that discards them.
-    fn trim(&self) -> Result<()> {
-        self.file.truncate(self.len)
+    fn trim(&mut self) -> Result<()> {
+        self.untrimmed.take().map_or(Ok(()), |len| self.file.truncate(len))
     }
 }
 
@@ -73,7 +74,7 @@ impl Log {
 
     /// Makes everything that was appended durable. Appends go on meanwhile; cuts and other syncs must not.
     pub fn sync(&self) -> Result<LogOffset> {
-        let (end, sealed, active) = {
+        let (end, mut sealed, active) = {
             let mut writer = self.writer.lock();
             let writer = writer.as_mut().ok_or_else(|| self.unusable())?;
             if self.end() == self.synced() {
@@ -82,7 +83,7 @@ impl Log {
             (self.end(), mem::take(&mut writer.sealed), writer.file.clone())
         };
         // A trim that fails only wastes some blocks until the segment expires.
-        sealed.iter().for_each(|sealed| drop(sealed.trim()));
+        sealed.iter_mut().for_each(|sealed| drop(sealed.trim()));
         let mut result = sealed.iter().map(|sealed| &sealed.file).chain([&active]).try_for_each(File::sync);
         if !sealed.is_empty() {
             result = result.and_then(|()| self.dir.sync());
@@ -96,7 +97,7 @@ impl Log {
     /// Ends the log at `end`, durably, and makes what is left durable too.
     pub fn cut(&self, end: LogOffset, known_synced: LogOffset) -> Result<()> {
         let mut writer = self.writer.lock();
-        writer.take().iter().flat_map(|old| &old.sealed).for_each(|sealed| drop(sealed.trim()));
+        writer.take().into_iter().flat_map(|old| old.sealed).for_each(|mut sealed| drop(sealed.trim()));
         self.end.store(end.0, Ordering::Release);
         self.remove_segments_from(end)?;
 
@@ -148,10 +149,14 @@ impl Log {
     fn roll(&self, writer: &mut Writer) -> Result<()> {
         let (segment, file) = self.add_segment(writer.segment.end())?;
         let len = HEADER_BYTES + mem::replace(&mut writer.segment, segment).len();
-        writer.sealed.push(Sealed { file: mem::replace(&mut writer.file, file), len });
-        writer.reserved = 0;
-        // Trimming is left to the next sync, unless the new segment needs those blocks.
-        writer.reserve(0).or_else(|_| writer.sealed.iter().try_for_each(Sealed::trim))
+        writer.sealed.push(Sealed { file: mem::replace(&mut writer.file, file), untrimmed: Some(len) });
+        // Trimming is left to the next sync, unless the new segment needs those blocks, or small segments would fill
+        // the disk with them.
+        let is_wasteful = mem::take(&mut writer.reserved) > 2 * len;
+        if is_wasteful || writer.reserve(0).is_err() {
+            writer.sealed.iter_mut().try_for_each(Sealed::trim)?;
+        }
+        Ok(())
     }
 
     fn add_segment(&self, base: LogOffset) -> Result<(Arc<Segment>, File)> {
