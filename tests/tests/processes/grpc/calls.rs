@@ -75,9 +75,11 @@ async fn of_two_clients_that_do_not_read_their_messages_one_is_closed() {
     cluster.create_topic("orders", 1).await;
     let (admin, mut unread) = (cluster.broker.admin(), Vec::new());
     from_the_start(&admin, SubscriptionGroupConfig::new("billing"), "orders", 1).await;
+    // Each is more than the client's window for one call. Sent later, half of one could be what is closed.
     for _ in 0..2 {
-        // More than the client's window for one call.
         admin.send("orders", 0, vec![0; 3 << 20]).await;
+    }
+    for _ in 0..2 {
         let line = Line::open(&cluster.broker.grpc_endpoint()).await;
         unread.push((line.begin("ReceiveMessage", framed(&receive(3_600_000)), true).await, line));
     }
