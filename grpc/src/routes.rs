@@ -12,6 +12,8 @@ use crate::api::{
 
 /// As many as remoting producers ask for.
 pub const NEW_TOPIC_QUEUES: u32 = 4;
+/// A prime, so that lists repeat later still when two or three replicas take turns.
+const EPOCHS_TOLD_APART: u64 = 7;
 
 /// A topic without a `message.type` takes any message.
 pub fn accepted_types(topic: Option<&TopicConfig>) -> &'static [MessageType] {
@@ -86,7 +88,11 @@ fn endpoints_of_set(route: &Route, set: &str) -> Option<Endpoints> {
     let master = endpoints(master_address(route, set)?)?;
     let replicas = route.broker_datas.iter().find(|data| data.broker_name == set)?.broker_addrs.values();
     let ipv4 = |address: &String| endpoints(address).filter(|it| it.scheme() == AddressScheme::Ipv4)?.addresses.pop();
-    Some(Endpoints { addresses: replicas.map(ipv4).collect::<Option<_>>().unwrap_or(master.addresses), ..master })
+    let Some(mut addresses) = replicas.map(ipv4).collect::<Option<Vec<_>>>() else { return Some(master) };
+    // Java keeps a connection for each list, also one that went silent in an earlier epoch. So each epoch has its own.
+    let repeats = route.epochs.get(set).map_or(0, |epoch| epoch.0.saturating_sub(1) % EPOCHS_TOLD_APART);
+    addresses.extend(vec![addresses.last()?.clone(); repeats as usize]);
+    Some(Endpoints { addresses, ..master })
 }
 
 pub fn master_address<'a>(route: &'a Route, set: &str) -> Option<&'a str> {
@@ -119,21 +125,30 @@ fn permission(data: &QueueData, id: u32) -> Permission {
 
 #[cfg(test)]
 mod tests {
+    use gantry_protocol::Epoch;
     use gantry_protocol::body::BrokerData;
 
     use super::*;
 
+    fn hosts([master, slave]: [&str; 2], epoch: u64) -> Vec<String> {
+        let broker_addrs = [(1, slave.to_owned()), (MASTER_ID, master.to_owned())].into();
+        let set = BrokerData { cluster: String::new(), broker_name: "a".into(), broker_addrs };
+        let route = Route { broker_datas: vec![set], epochs: [("a".into(), Epoch(epoch))].into(), ..Route::default() };
+        Vec::from_iter(endpoints_of_set(&route, "a").unwrap().addresses.into_iter().map(|address| address.host))
+    }
+
     #[test]
     fn slaves_follow_their_master_in_its_endpoints_unless_one_goes_by_name() {
-        let hosts = |addresses: [&str; 2]| {
-            let broker_addrs = [(1, addresses[1].to_owned()), (MASTER_ID, addresses[0].to_owned())].into();
-            let set = BrokerData { cluster: String::new(), broker_name: "a".into(), broker_addrs };
-            let endpoints = endpoints_of_set(&Route { broker_datas: vec![set], ..Route::default() }, "a").unwrap();
-            Vec::from_iter(endpoints.addresses.into_iter().map(|address| address.host))
-        };
-        assert_eq!(hosts(["10.0.0.2:1", "10.0.0.1:1"]), ["10.0.0.2", "10.0.0.1"]);
-        assert_eq!(hosts(["10.0.0.2:1", "slave:1"]), ["10.0.0.2"]);
-        assert_eq!(hosts(["master:1", "10.0.0.1:1"]), ["master"]);
+        assert_eq!(hosts(["10.0.0.2:1", "10.0.0.1:1"], 1), ["10.0.0.2", "10.0.0.1"]);
+        assert_eq!(hosts(["10.0.0.2:1", "slave:1"], 2), ["10.0.0.2"]);
+        assert_eq!(hosts(["master:1", "10.0.0.1:1"], 2), ["master"]);
+    }
+
+    #[test]
+    fn the_last_address_is_repeated_so_that_near_epochs_have_different_endpoints() {
+        let in_epoch = |epoch| hosts(["10.0.0.2:1", "10.0.0.1:1"], epoch);
+        assert_eq!(in_epoch(3), ["10.0.0.2", "10.0.0.1", "10.0.0.1", "10.0.0.1"]);
+        assert_eq!([0, 7, 8, u64::MAX].map(|epoch| in_epoch(epoch).len()), [2, 8, 2, 2]);
     }
 
     #[test]

@@ -60,6 +60,7 @@ impl Call {
         // Other SDKs may spread their calls over all of them.
         if self.language != Language::JAVA || !node.is_elected() {
             route.broker_datas.iter_mut().for_each(|set| set.broker_addrs.retain(|&id, _| id == MASTER_ID));
+            route.epochs.clear();
         }
         Ok(route)
     }

@@ -1,6 +1,6 @@
 //! Routes and lists of topics.
 
-use gantry_protocol::body::Route;
+use gantry_protocol::body::{DIALLED, Route};
 use gantry_protocol::{Command, Perm, fastjson};
 
 use super::kv::{ORDERED_TOPICS, WRITES_OFF};
@@ -14,7 +14,12 @@ pub(super) const UNIT_SUB_FLAG: i32 = 2;
 
 pub(super) fn route(state: &State, request: &Command, view: Option<&View>) -> Answer {
     let topic = request.fields.required("topic")?;
-    let mut route = state.routes.lock().route(topic).ok_or_else(|| Failure::NoTopic(topic.to_owned()))?;
+    let routes = state.routes.lock();
+    let mut route = routes.route(topic).ok_or_else(|| Failure::NoTopic(topic.to_owned()))?;
+    if request.fields.get(DIALLED).is_some() {
+        route.epochs = routes.epochs(&route);
+    }
+    drop(routes);
     if let Some(view) = view {
         view.translate_route(&mut route);
     }

@@ -116,6 +116,12 @@ impl RouteTable {
         (!broker_datas.is_empty()).then(|| Route { broker_datas, queue_datas, ..Route::default() })
     }
 
+    /// Of those sets of `route` that have elected roles.
+    pub fn epochs(&self, route: &Route) -> BTreeMap<String, Epoch> {
+        let names = route.broker_datas.iter().map(|set| &set.broker_name);
+        names.filter_map(|name| Some((name.clone(), self.sets.get(name)?.epoch()?))).collect()
+    }
+
     pub fn broker_data(&self, broker_name: &str) -> Option<BrokerData> {
         Some(self.sets.get(broker_name)?.broker_data(broker_name))
     }

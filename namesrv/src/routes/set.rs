@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use gantry_protocol::Perm;
 use gantry_protocol::body::{BrokerData, DataVersion, MASTER_ID, QueueData, Registration, Term, TopicConfig};
+use gantry_protocol::{Epoch, Perm};
 
 use super::{ConnectionId, Refusal};
 
@@ -182,6 +182,10 @@ impl ReplicaSet {
     /// The live master's addresses for clients and for slaves.
     pub(super) fn master_addresses(&self) -> Option<(&str, &str)> {
         self.member_with_id(MASTER_ID).map(|(address, member)| (address.as_str(), member.replication_address.as_str()))
+    }
+
+    pub(super) fn epoch(&self) -> Option<Epoch> {
+        self.term.as_ref().map(|term| term.epoch)
     }
 
     pub(super) fn has_members(&self) -> bool {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Perm, fastjson};
+use crate::{Epoch, Perm, fastjson};
 
 /// The broker id of a replica set's master.
 pub const MASTER_ID: u64 = 0;
@@ -25,6 +25,9 @@ pub struct Route {
     /// `brokerName:queues;...`, which replaces a producer's list of queues.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub order_topic_conf: Option<String>,
+    /// Gantry's own, in answer to [`DIALLED`]: the epoch of each elected set, by broker name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub epochs: BTreeMap<String, Epoch>,
 }
 
 impl Route {

@@ -1,13 +1,16 @@
 //! Which endpoints a client is given.
 
-use gantry_grpc::api::StatusResponse;
+use gantry_grpc::api::{QueryRouteRequest, QueryRouteResponse, Resource, StatusResponse};
+use gantry_grpc::routes;
 use gantry_protocol::body::SubscriptionGroupConfig;
+use gantry_tests::fake_api::FakeApi;
 use gantry_tests::grpc::{GrpcDriver, Letter, Line, from_the_start, route_endpoints};
-use gantry_tests::{Admin, Cluster, Maker, Sdk, Server, now_ms, numbered, until};
+use gantry_tests::{Admin, Cluster, Maker, Sdk, Server, eventually, now_ms, numbered, until};
 
 use super::by_hand::{message, receive, send};
 use super::{assert_mentions, bodies};
 use crate::exposure::PortMap;
+use crate::replication_elected::Set;
 
 /// Nothing connects to `dialled`: it is only what the client says.
 async fn endpoints(broker: &Server, dialled: &str) -> Vec<String> {
@@ -85,4 +88,33 @@ async fn each_set_is_reached_at_its_own_address_on_the_listener_that_the_client_
             client.send(&Letter { deliver_ms: Some(now_ms() + 3_600_000), ..Letter::new("orders", "late") }).await;
         assert_eq!(client.recall("orders", &timer).await, timer.id);
     }
+}
+
+/// The addresses that Java is given for the set's queue, once both replicas are among them.
+async fn addresses_of_both(set: &Set) -> Vec<String> {
+    let endpoint = set.replicas[set.whole().await].grpc_endpoint();
+    let request = QueryRouteRequest { topic: Resource::named("orders"), endpoints: routes::endpoints(&endpoint) };
+    eventually("a route to both replicas", async || {
+        let mut route: QueryRouteResponse = Line::open(&endpoint).await.call("QueryRoute", &request).await;
+        let addresses = route.queues.pop()?.broker?.endpoints?.addresses;
+        let addresses = Vec::from_iter(addresses.iter().map(|address| format!("{}:{}", address.host, address.port)));
+        set.replicas.iter().all(|replica| addresses.contains(&replica.address())).then_some(addresses)
+    })
+    .await
+}
+
+#[tokio::test]
+async fn java_is_given_other_endpoints_when_a_replica_leads_again() {
+    let mut set = Set::start_empty(FakeApi::start(2).await, Server::nameserver("").await, "").await;
+    let (first, before) = (set.whole().await, addresses_of_both(&set).await);
+    for master in [first, 1 - first] {
+        set.replicas[master].kill().await;
+        set.wait_for_master(1 - master).await;
+        set.start_new_run(master).await;
+        assert_eq!(set.whole().await, 1 - master);
+    }
+    let after = addresses_of_both(&set).await;
+    assert_eq!(after[..2], before[..2]);
+    assert_ne!(after, before);
+    assert!(set.nameserver.admin().route("orders").await.unwrap().epochs.is_empty());
 }
