@@ -166,13 +166,6 @@ impl Catalog {
         readers.map(|(_, queues)| queues.get(&queue_id).copied().unwrap_or_default()).min()
     }
 
-    /// Each topic with each group that has offsets or broadcast progress in it.
-    pub fn readers(&self) -> impl Iterator<Item = (&String, &str)> {
-        self.offsets.iter().flat_map(|(topic, groups)| {
-            groups.iter().filter(|(_, queues)| !queues.is_empty()).map(move |(name, _)| (topic, real_group(name)))
-        })
-    }
-
     /// Takes a held message with these properties to its queue. `None` if its topic has been deleted.
     pub fn way_out(&self, properties: &[u8]) -> Option<Detour> {
         let (topic, queue_id) = held::destination(properties)?;
@@ -211,6 +204,19 @@ pub fn merge_offsets(into: &mut Offsets, newer: Offsets) {
             known.entry(group).or_default().extend(queues);
         }
     }
+}
+
+/// `is_wanted` is given a topic and a group. A group's broadcast progress goes with it, and nothing empty is kept.
+pub fn select_offsets(offsets: &Offsets, is_wanted: impl Fn(&str, &str) -> bool) -> Offsets {
+    let mut selected = Offsets::new();
+    for (topic, groups) in offsets {
+        for (name, queues) in groups {
+            if !queues.is_empty() && is_wanted(topic, real_group(name)) {
+                slot(&mut selected, topic).insert(name.clone(), queues.clone());
+            }
+        }
+    }
+    selected
 }
 
 pub fn remove_group_offsets<T>(offsets: &mut ByName<ByName<T>>, group: &str) {

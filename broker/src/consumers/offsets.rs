@@ -58,6 +58,10 @@ impl OffsetBuffer {
         offset_in(&self.latest, topic, group, queue_id)
     }
 
+    pub fn latest(&self) -> &Offsets {
+        &self.latest
+    }
+
     /// The caller writes this one to the log.
     pub fn reset(&mut self, topic: &str, group: &str, queue_id: u32, target: QueueOffset) {
         slot(slot(&mut self.latest, topic), group).insert(queue_id, target);

@@ -8,7 +8,7 @@ use gantry_store::{Store, StoreError};
 use serde_json::json;
 
 use super::{Context, json, with_body};
-use crate::catalog::Catalog;
+use crate::catalog::{ByName, Catalog, Offsets, merge_offsets, select_offsets};
 use crate::consumers::broadcast::real_group;
 use crate::consumers::rewind::Place;
 use crate::node::{Node, now_ms};
@@ -27,14 +27,12 @@ pub async fn consume_stats(Context { node, .. }: Context, request: Command) -> A
 pub async fn all_consume_stats(Context { node, .. }: Context, request: Command) -> Answer {
     let only_ordered = request.fields.optional("isOrder")? == Some(true);
     let mut groups = BTreeMap::<String, BTreeSet<String>>::new();
-    {
+    for (topic, names) in known_offsets(&node, |_, _| true) {
         let catalog = node.store().machine();
-        let is_wanted =
-            |topic: &String| catalog.topics.get(topic).is_some_and(|topic| topic.config.order || !only_ordered);
-        for (topic, group) in
-            catalog.readers().filter(|(topic, group)| is_wanted(topic) && catalog.groups.contains_key(*group))
-        {
-            groups.entry(group.to_owned()).or_default().insert(topic.clone());
+        if catalog.topics.get(&topic).is_some_and(|topic| topic.config.order || !only_ordered) {
+            for group in names.keys().map(|name| real_group(name)).filter(|group| catalog.groups.contains_key(*group)) {
+                groups.entry(group.to_owned()).or_default().insert(topic.clone());
+            }
         }
     }
     let (mut lists, mut lag, mut in_flight) = (Vec::new(), 0, 0);
@@ -82,9 +80,7 @@ pub async fn time_spans(Context { node, .. }: Context, request: Command) -> Answ
 pub fn groups_of_topic(node: &Node, request: &Command) -> Answer {
     let topic: &str = request.fields.required("topic")?;
     let mut groups = node.roster.lock().subscribers(topic);
-    let catalog = node.store().machine();
-    let readers = catalog.offsets.get(topic).into_iter().flatten().filter(|(_, queues)| !queues.is_empty());
-    groups.extend(readers.map(|(name, _)| real_group(name).to_owned()));
+    groups.extend(offsets_in_topic(node, topic).keys().map(|name| real_group(name).to_owned()));
     json(&json!({"groupList": groups}))
 }
 
@@ -98,7 +94,7 @@ pub fn correction(node: &Node, request: &Command) -> Answer {
     let fields = &request.fields;
     let (topic, compared): (&str, &str) = (fields.required("topic")?, fields.required("compareGroup")?);
     let ignored: BTreeSet<_> = fields.get("filterGroups").unwrap_or_default().split(',').collect();
-    let groups = node.store().machine().offsets.get(topic).cloned().unwrap_or_default();
+    let groups = offsets_in_topic(node, topic);
     let mut lowest = BTreeMap::new();
     for (&queue_id, &offset) in
         groups.iter().filter(|(group, _)| !ignored.contains(real_group(group))).flat_map(|(_, queues)| queues)
@@ -116,7 +112,20 @@ pub fn correction(node: &Node, request: &Command) -> Answer {
 }
 
 pub fn topics_of(node: &Node, group: &str) -> BTreeSet<String> {
-    node.store().machine().readers().filter(|(_, reader)| *reader == group).map(|(topic, _)| topic.clone()).collect()
+    known_offsets(node, |_, reader| reader == group).into_keys().collect()
+}
+
+fn offsets_in_topic(node: &Node, topic: &str) -> ByName<BTreeMap<u32, QueueOffset>> {
+    known_offsets(node, |name, _| name == topic).remove(topic).unwrap_or_default()
+}
+
+/// Also those that the log does not have yet, because their commits have been answered.
+fn known_offsets(node: &Node, is_wanted: impl Fn(&str, &str) -> bool) -> Offsets {
+    let mut offsets = select_offsets(&node.store().machine().offsets, &is_wanted);
+    if let Ok(term) = node.term() {
+        merge_offsets(&mut offsets, select_offsets(term.offsets.lock().latest(), &is_wanted));
+    }
+    offsets
 }
 
 /// Topics that do not exist are left out.

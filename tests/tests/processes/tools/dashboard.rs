@@ -1,7 +1,10 @@
 //! The admin library's calls that no `mqadmin` command makes, most of which the dashboard does.
 
-use gantry_protocol::code::response;
-use gantry_tests::{Admin, BROKER, Cluster, Driver, Message, Received, Sdk, Subscription, Verdict, bodies, now_ms};
+use gantry_protocol::Command;
+use gantry_protocol::code::{request, response};
+use gantry_tests::{
+    Admin, BROKER, Cluster, Driver, Message, Received, Sdk, Subscription, Verdict, bodies, now_ms, numbered,
+};
 use serde_json::{Value, json};
 
 use super::console::{Console, PREVIOUS};
@@ -29,6 +32,21 @@ async fn the_dashboard_edits_inspects_tracks_forbids_and_resumes() {
     move_offsets(&mut console, &cluster.broker.admin(), &messages).await;
     forbid(&mut console, &cluster).await;
     resume(&mut console, &cluster, &mut client).await;
+}
+
+#[tokio::test]
+async fn a_group_is_listed_as_soon_as_its_first_offset_is_answered() {
+    let cluster = Cluster::start("").await;
+    cluster.create_topic("orders", 1).await;
+    let admin = cluster.broker.admin();
+    // Offsets are written in batches, so most of these are asked for before the log has them.
+    for group in numbered("group", 0..10) {
+        admin.commit_offset(&group, "orders", 0, 0).await;
+        let by_topic = Command::request(request::QUERY_TOPIC_CONSUME_BY_WHO).with_field("topic", "orders");
+        assert_eq!(sorted(&admin.fetch::<Value>(by_topic).await["groupList"]).last(), Some(&group.as_str()));
+        let by_group = Command::request(request::QUERY_TOPICS_BY_CONSUMER).with_field("group", &group);
+        assert_eq!(admin.fetch::<Value>(by_group).await["topicList"], json!(["orders"]));
+    }
 }
 
 fn sorted(list: &Value) -> Vec<&str> {
