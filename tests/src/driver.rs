@@ -159,6 +159,9 @@ impl Driver {
         } else {
             command = sdk.java(home.path());
             command.args(["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]);
+            command.arg(format!("-XX:SharedArchiveFile={}/{}.jsa", drivers_dir().display(), sdk.name()));
+            // Another JDK ignores the archive, and must not say so among the answers.
+            command.args(["-Xlog:disable", "-Xlog:all=warning:stderr"]);
             command.args(properties.iter().map(|property| format!("-D{property}"))).arg("Driver");
         }
         command.arg(nameservers);
