@@ -79,6 +79,12 @@ impl Admin {
         (answer.code != response::TOPIC_NOT_EXIST).then(|| decode(&succeeded(code, answer)))
     }
 
+    /// Waits until this nameserver routes the topic to that many sets. A broker answers before it has registered.
+    pub async fn wait_for_route(&self, topic: &str, sets: usize) {
+        let routed = async || self.route(topic).await.is_some_and(|route| route.queue_datas.len() == sets);
+        crate::until("the topic's route", routed).await;
+    }
+
     /// From a nameserver.
     pub async fn cluster_info(&self) -> ClusterInfo {
         self.fetch(Command::request(request::GET_BROKER_CLUSTER_INFO)).await

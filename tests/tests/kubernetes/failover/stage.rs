@@ -37,10 +37,8 @@ impl Stage {
             stage.wait_whole(&set).await;
             Admin::new(&stage.master(&set).address()).create_topic(TOPIC, 1).await;
         }
-        // A broker answers before every nameserver has heard of the topic.
         for nameserver in stage.each_nameserver() {
-            let listed = async || nameserver.route(TOPIC).await.map_or(0, |route| route.broker_datas.len());
-            until("the topic's route", async || listed().await == sets as usize).await;
+            nameserver.wait_for_route(TOPIC, sets as usize).await;
         }
         let ask = || Command::request(request::GET_ROUTEINFO_BY_TOPIC).with_field("topic", TOPIC);
         until("the Service to work", async || Admin::new(&stage.nameservers).try_call(ask()).await.is_ok()).await;

@@ -79,9 +79,7 @@ impl Namespace {
             self.broker(master).create_topic(topic, 2).await;
         }
         for nameserver in self.nameservers() {
-            let routed =
-                async || nameserver.route(topic).await.is_some_and(|route| route.queue_datas.len() == masters.len());
-            gantry_tests::until("the topic's route", routed).await;
+            nameserver.wait_for_route(topic, masters.len()).await;
         }
     }
 
