@@ -62,6 +62,7 @@ async fn clients_notice_no_upgrade_config_change_node_drain_volume_growth_or_aut
         it["items"].as_array().unwrap().len() == 2
     });
 
+    let mut outages = Vec::new();
     for client in &mut clients {
         client.collect().await;
         let (ends, ended) = (client.ledger.acked_ends(), now());
@@ -71,10 +72,11 @@ async fn clients_notice_no_upgrade_config_change_node_drain_volume_growth_or_aut
         })
         .await;
         client.audit_everything(&namespace.set(0)).await;
-        let outage = client.ledger.outage(&(began..ended), &[Stream::Sync]);
-        assert_eq!(outage.failed, 0, "{:?}: {outage:?}", client.sdk);
+        outages.push((client.sdk, client.ledger.outage(&(began..ended), &[Stream::Sync])));
         assert!(client.ledger.violations().is_empty(), "{:?}: {:#?}", client.sdk, client.ledger.violations());
     }
+    // Seen together, the gaps tell a stalled broker from a stalled client.
+    assert!(outages.iter().all(|(_, outage)| outage.failed == 0), "{outages:#?}");
 }
 
 async fn wait_for_flow(clients: &mut [Traffic]) {
